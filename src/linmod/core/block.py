@@ -1,0 +1,212 @@
+"""A batch of design rows, held as strands, and the products that statistics ask of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from linmod.core import primitives
+from linmod.core.basis import Basis
+from linmod.core.layout import Factors, Layout, Strands
+from linmod.core.primitives import Moments
+from linmod.core.products import Products
+from linmod.core.wide import Array, Wide, rounded
+
+
+@dataclass(slots=True)
+class Cells:
+    """The strands' values and the factors' codes for some rows."""
+
+    size: int
+    values: list[Any]  # for each strand: an array, a Wide, or None for 1
+    codes: Sequence[Array]
+    levels: Sequence[int]
+    large: bool
+
+    def cell(self, factors: Factors) -> Array:
+        """Each row's cell among all combinations of these factors' levels."""
+        cell = self.codes[factors[0]]
+        for f in factors[1:]:
+            cell = cell * self.levels[f] + self.codes[f]
+        return cell
+
+    def products(
+        self, strands: Strands, centres: Array | None, weights: Array | None
+    ) -> tuple[Products, Moments]:
+        """Weighted cross-products, with the dense strands taken about `centres`."""
+        dense = [self.values[s] for s in strands.dense]
+        seen = primitives.moments(dense, centres, weights, self.size, self.large)
+        tables = {}
+        for union, table in strands.tables.items():
+            centre = dict(zip(strands.dense, seen.centres.tolist(), strict=True))
+            shape = [self.levels[f] for f in union]
+            tables[union] = primitives.add_by_code(
+                [self.values[s] for s in table.strands],
+                np.array([centre.get(s, 0.0) for s in table.strands]),
+                weights,
+                table.pairs,
+                self.cell(union),
+                prod(shape),
+                self.large,
+            ).reshape(*shape, len(table.pairs))
+        return Products(strands, seen.centres, seen.gram, tables), seen
+
+
+@dataclass(slots=True)
+class Block:
+    """Rows of W, whose columns are the strands' values less `centres`, placed by `layout`."""
+
+    cells: Cells
+    layout: Layout
+    centres: Array  # of the dense strands
+
+    @staticmethod
+    def working(cells: Cells, layout: Layout, basis: Basis) -> Block:
+        """Raw rows in the working basis."""
+        centres = np.append(basis.centres, 0.0)
+        if not len(basis.refined):
+            return Block(cells, layout, centres[layout.dense_places[1:]])
+        refined, slots = layout.replacing(basis.refined)
+        values = [rounded(value) for value in cells.values]
+        values += [None] * (len(refined.places) - len(values))
+        for s in layout.strands.dense:
+            place = layout.places[s]
+            if isinstance(cells.values[s], Wide) and s not in slots:
+                values[s] = (cells.values[s].high - centres[place]) + cells.values[s].low
+                centres[place] = 0.0
+        raw = Block(cells, layout, np.zeros(len(layout.strands.dense)))
+        for slot, column in zip(slots, raw.exact_times(basis.recipes), strict=True):
+            values[slot] = column
+        return Block(replace(cells, values=values), refined, centres[refined.dense_places[1:]])
+
+    @staticmethod
+    def of_columns(columns: Sequence[Array], size: int, large: bool) -> Block:
+        """The constant, followed by these columns."""
+        width = len(columns) + 1
+        strands = Strands(((),) * width, (False,) + (True,) * len(columns))
+        layout = Layout(strands, tuple(np.arange(width)), width)
+        return Block(Cells(size, [None, *columns], [], [], large), layout, np.zeros(width - 1))
+
+    def _dense(self) -> list[Array]:
+        return [self.cells.values[s] for s in self.layout.strands.dense]
+
+    def _sparse(self) -> list[tuple[Array, Any]]:
+        """For each strand with a factor: each row's column, and its value."""
+        cells, layout = self.cells, self.layout
+        return [
+            (
+                layout.places[s].ravel()[cells.cell(layout.strands.factors[s])],
+                1.0 if cells.values[s] is None else cells.values[s],
+            )
+            for s in layout.strands.sparse
+        ]
+
+    def products(self, weights: Array | None) -> Products:
+        """W' diag(weights) W, ready to merge."""
+        return self.cells.products(self.layout.strands, self.centres, weights)[0]
+
+    def times(self, vector: Array) -> Array:
+        """W @ vector."""
+        return self.times_and_norms(vector, None)[0]
+
+    def times_and_norms(self, vector: Array, form: Form | None) -> tuple[Array, Array]:
+        """W @ vector, and w' A w for each row w where `form` holds A."""
+        vector, dense = np.append(vector, 0.0), self.layout.dense_places
+        factors = vector[None, dense] if form is None else np.vstack([vector[dense], form.dense])
+        size, sparse = self.cells.size, self._sparse()
+        linear, norms = primitives.project(self._dense(), self.centres, factors, size, self.cells.large)
+        for place, value in sparse:
+            linear += vector[place] * value
+        if form is not None and sparse:
+            z = primitives.shifted(self._dense(), self.centres, size)
+            for k, (place, value) in enumerate(sparse):
+                cross = sum(form.matrix[j][place] * row for j, row in zip(dense, z, strict=True))
+                cross += sum(form.matrix[place, other] * times for other, times in sparse[:k])
+                norms += value * (2 * cross + value * form.matrix[place, place])
+        return linear, norms
+
+    def transform(self, matrix: Array) -> Array:
+        """(W @ matrix)', with a row for each column of the matrix."""
+        z = primitives.shifted(self._dense(), self.centres, self.cells.size)
+        padded = np.vstack([matrix, np.zeros(matrix.shape[1])]).T
+        result = padded[:, self.layout.dense_places] @ z
+        for place, value in self._sparse():
+            result += padded.take(place, axis=1) * value
+        return result
+
+    def columns(self) -> Array:
+        """W', built in full."""
+        full = np.zeros((self.layout.width + 1, self.cells.size))
+        full[self.layout.dense_places] = primitives.shifted(self._dense(), self.centres, self.cells.size)
+        for place, value in self._sparse():
+            full[place, np.arange(self.cells.size)] = value
+        return full[:-1]
+
+    def sums(self, weights: Array | None, codes: Array, groups: int) -> Array:
+        """The weighted sum of the rows of W in each group."""
+        dense, large, width = self.layout.dense_places, self.cells.large, self.layout.width + 1
+        pairs = np.array([(0, j) for j in range(len(dense))])
+        found = primitives.add_by_code(self._dense(), self.centres, weights, pairs, codes, groups, large)
+        if self.layout.is_plain and len(dense) == self.layout.width:
+            return found
+        sums = np.zeros((groups, width))
+        sums[:, dense] = found
+        for place, value in self._sparse():
+            terms = np.broadcast_to(value if weights is None else value * weights, len(codes))
+            sums += np.bincount(codes * width + place, terms, sums.size).reshape(sums.shape)
+        return sums[:, :-1]
+
+    def exact_times(self, recipes: Array) -> list[Array]:
+        """The columns of X @ recipes for raw rows X, each worked to 32 digits and rounded once."""
+        layout, recipes = self.layout, np.vstack([recipes, np.zeros(recipes.shape[1])]).T
+        dense, factors = self._dense(), recipes[:, layout.dense_places]
+        if not layout.strands.sparse:
+            return list(self._exact_sums(dense, factors))
+        sparse, results = self._sparse(), []
+        for recipe, row in zip(recipes, factors, strict=True):
+            picked = [
+                recipe[place] if isinstance(value, float) else Wide.of(value) * recipe[place]
+                for s, (place, value) in zip(layout.strands.sparse, sparse, strict=True)
+                if recipe[layout.places[s]].any()
+            ]
+            results.append(self._exact_sums(dense + picked, np.append(row, [1.0] * len(picked))[None])[0])
+        return results
+
+    def _exact_sums(self, values: list[Any], factors: Array) -> Array:
+        used = [j for j in range(len(values)) if factors[:, 1 + j].any()]
+        wide = [j for j in used if isinstance(values[j], Wide)]
+        columns = [rounded(values[j]) for j in used] + [values[j].low for j in wide]
+        factors = factors[:, [0, *(1 + j for j in used + wide)]]
+        return primitives.exact_sums(columns, factors, self.cells.size, self.cells.large)
+
+    def exact_gradient(self, recipe: Array, weights: Array | None) -> Wide:
+        """X' diag(weights) X recipe for raw rows X, in double-double throughout."""
+        parts = [Wide.of(np.ones(self.cells.size) if v is None else v) for v in self.cells.values]
+        high, low = (
+            replace(self, cells=replace(self.cells, values=values)).columns()
+            for values in ([part.high for part in parts], [part.low for part in parts])
+        )
+        low[self.layout.dense_places[0]] = 0.0
+        columns = Wide(high, low)
+        left = (columns * recipe[:, None]).sum()
+        return (columns.T * (left if weights is None else left * weights)[:, None]).sum()
+
+
+@dataclass(frozen=True)
+class Form:
+    """A positive semi-definite matrix A, made ready for w' A w on the blocks of one layout."""
+
+    matrix: Array  # with a spare last row and column
+    dense: Array  # a triangular F, where F'F is A's part for the dense strands
+
+    @staticmethod
+    def of(root: Array, layout: Layout) -> Form:
+        """The form of A = root @ root'."""
+        padded = np.vstack([root, np.zeros(root.shape[1])])
+        matrix = padded @ padded.T if layout.strands.sparse else np.empty((0, 0))
+        part = np.vstack([padded[layout.dense_places].T, np.zeros(len(layout.dense_places))])
+        return Form(matrix, np.asarray(np.linalg.qr(part, mode="r")))

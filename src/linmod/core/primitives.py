@@ -1,0 +1,186 @@
+"""The four operations on rows that every statistic is built from.
+
+Each takes float64 columns and works on Z = [1, columns - centres]. `large` selects the compiled
+kernel. It follows from the size of the input alone, so that one call always gives the same bits
+and a small input never waits for Numba to load.
+"""
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from linmod.core.wide import Array, matmul
+
+LARGE = 2**22  # numbers in an input from which compiled kernels pay for their loading
+_WIDE = 40  # columns from which BLAS beats the register tiles
+_BLAS_ROWS = 1024  # rows handed to BLAS at once
+_ROOM = 32  # values that a kernel may write past the last row
+_NONE = np.empty(0)
+
+Columns = Sequence[Array]
+
+
+class Moments(NamedTuple):
+    """Z' W Z, and what was seen of each column on the way."""
+
+    gram: Array
+    centres: Array
+    low: Array
+    high: Array
+    checksums: Array
+
+
+def checksum(values: Array) -> int:
+    """The sum of the values' bits modulo 2^64: exact, and the same in any order."""
+    return int(np.add.reduce(values.view(np.uint64)))
+
+
+def shifted(columns: Columns, centres: Array, size: int) -> Array:
+    """Z, with a row for each column."""
+    z = np.empty((len(columns) + 1, size))
+    z[0] = 1.0
+    for column, centre, row in zip(columns, centres, z[1:], strict=True):
+        np.subtract(column, centre, out=row)
+    return z
+
+
+def _addresses(columns: Columns) -> Array:
+    found = [(column.ctypes.data, column.strides[0]) for column in columns]
+    return np.array(found, np.int64).reshape(-1, 2)
+
+
+def _aligned(*shape: int) -> Array:
+    """Zeros that start on a cache line."""
+    memory = np.zeros(prod(shape) + 8)
+    skip = -memory.ctypes.data % 64 // 8
+    return memory[skip : skip + prod(shape)].reshape(shape)
+
+
+def _buffers(columns: int, rows: int, run: int = 0) -> tuple[Array, Array]:
+    """A kernel's `z` and `facts`. The odd length keeps z's rows out of each other's cache sets."""
+    from linmod.core.kernels import LANES, RUN
+
+    facts = _aligned(columns, 5, LANES)
+    facts[:, 0], facts[:, 1] = np.inf, -np.inf
+    return _aligned(rows, (run or RUN) + 8), facts
+
+
+def _padded(weights: Array | None) -> Array:
+    return _NONE if weights is None else np.concatenate([weights, np.zeros(8)])
+
+
+def moments(
+    columns: Columns, centres: Array | None, weights: Array | None, size: int, large: bool
+) -> Moments:
+    """Weighted cross-products about `centres`, or about centres near the means if None."""
+    roots = None if weights is None else np.sqrt(weights)
+    if not large:
+        return _numpy_moments(columns, centres, weights, roots, size)
+    if centres is not None:
+        return _compiled_moments(columns, centres, roots, size)
+    guess = np.array([column[:: size // 32 + 1] for column in columns]).mean(axis=1)
+    found = _compiled_moments(columns, guess, roots, size)
+    drift = found.gram[0, 1:] / found.gram[0, 0]
+    if (drift * found.gram[0, 1:] > 0.5 * found.gram.diagonal()[1:]).any():  # a poor guess
+        return _compiled_moments(columns, guess + drift, roots, size)
+    return found
+
+
+def _numpy_moments(
+    columns: Columns, centres: Array | None, weights: Array | None, roots: Array | None, size: int
+) -> Moments:
+    z = np.empty((len(columns) + 1, size))
+    z[0] = 1.0
+    for j, column in enumerate(columns, 1):
+        z[j] = column
+    body = z[1:]
+    low, high = np.minimum.reduce(body, 1), np.maximum.reduce(body, 1)
+    checksums = np.add.reduce(body.view(np.uint64), 1)
+    if centres is None:
+        centres = body @ z[0] / size if weights is None else body @ weights / weights.sum()
+        centres = np.minimum(np.maximum(centres, low), high)  # a constant becomes exactly 0
+    body -= centres[:, None]
+    if roots is not None:
+        z *= roots
+    return Moments(z @ z.T, centres, low, high, checksums)
+
+
+def _compiled_moments(columns: Columns, centres: Array, roots: Array | None, size: int) -> Moments:
+    from linmod.core import kernels
+
+    width, arguments = len(columns) + 1, (_addresses(columns), centres, _padded(roots))
+    if width < _WIDE:
+        z, facts = _buffers(len(columns), -(-width // 3) * 3)
+        lanes = _aligned(len(z), len(z), 2 * kernels.LANES)
+        kernels.gram(*arguments, size, z, facts, lanes)
+        upper = np.triu(lanes.sum(axis=2)[:width, :width])
+        gram = upper + np.triu(upper, 1).T
+    else:
+        gram, (z, facts) = np.zeros((width, width)), _buffers(len(columns), width, _BLAS_ROWS)
+        for start in range(0, size, _BLAS_ROWS):
+            count = min(_BLAS_ROWS, size - start)
+            kernels.pack(*arguments, start, count, z, facts)
+            gram += z[:, :count] @ z[:, :count].T
+    low, high = facts[:, 0].min(axis=1), facts[:, 1].max(axis=1)
+    return Moments(gram, centres, low, high, facts[:, 2].view(np.uint64).sum(axis=1))
+
+
+def add_by_code(
+    columns: Columns,
+    centres: Array,
+    weights: Array | None,
+    pairs: Array,
+    codes: Array,
+    cells: int,
+    large: bool,
+) -> Array:
+    """For each code, the weighted sum of Z[i] Z[j] for each (i, j) in `pairs`.
+
+    The sums are compensated: one cell may hold every row, and a plain running sum of a repeated
+    value rounds the same way each time.
+    """
+    if large or len(codes) * len(pairs) > 8 * LARGE:
+        from linmod.core import kernels
+
+        out = _aligned(cells, 2, -(-len(pairs) // kernels.LANES) * kernels.LANES)
+        buffers = _buffers(len(columns), len(columns) + 1 + out.shape[2])
+        codes = np.require(codes, np.intp, ["C", "W"])
+        kernels.add_by_code(_addresses(columns), centres, _padded(weights), pairs, codes, *buffers, out)
+        return out[:, 0, : len(pairs)] + out[:, 1, : len(pairs)]
+    z, out = shifted(columns, centres, len(codes)), np.empty((len(pairs), cells))
+    weighted = z if weights is None else z * weights
+    for k, (i, j) in enumerate(pairs.tolist()):
+        terms = weighted[j] * z[i] if i else weighted[j]
+        if len(codes) < 256 or (weights is None and not i and not j):
+            out[k] = np.bincount(codes, terms, cells)
+            continue
+        grid = 4 * np.abs(terms).sum()  # parts that are multiples of ulp(grid) add exactly
+        coarse = (terms + grid) - grid
+        out[k] = np.bincount(codes, coarse, cells) + np.bincount(codes, terms - coarse, cells)
+    return out.T
+
+
+def project(columns: Columns, centres: Array, factors: Array, size: int, large: bool) -> tuple[Array, Array]:
+    """factors[0] @ Z, and the sum of (factors[k] @ Z)^2 over the other k, which are upper triangular."""
+    if large and (len(columns) < _WIDE or len(factors) == 1):
+        from linmod.core import kernels
+
+        out, buffers = np.empty((2, size + _ROOM)), _buffers(len(columns), len(columns) + 1)
+        kernels.project(_addresses(columns), centres, np.ascontiguousarray(factors), size, *buffers, out)
+        return out[0, :size], out[1, :size]
+    rows = factors @ shifted(columns, centres, size)
+    return rows[0].copy(), np.einsum("ij,ij->j", rows[1:], rows[1:])
+
+
+def exact_sums(columns: Columns, factors: Array, size: int, large: bool) -> Array:
+    """factors @ [1, columns], worked to 32 digits and rounded once."""
+    if large or np.count_nonzero(factors) * size > LARGE:
+        from linmod.core import kernels
+
+        out = np.empty((len(factors), size + _ROOM))
+        buffers = _buffers(len(columns), len(columns) + 1)
+        kernels.exact_sums(_addresses(columns), np.ascontiguousarray(factors), size, *buffers, out)
+        return out[:, :size]
+    return matmul(shifted(columns, np.zeros(len(columns)), size).T, factors.T).high.T

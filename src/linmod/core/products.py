@@ -1,0 +1,74 @@
+"""Cross-products of a design's strands. They add across batches, threads and machines."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from linmod.core.layout import Factors, Layout, Strands
+from linmod.core.wide import Array
+
+
+class Products(NamedTuple):
+    strands: Strands
+    centres: Array  # of the dense strands
+    dense: Array  # of the constant and the dense strands
+    tables: dict[Factors, Array]  # an axis for each factor, then one for the table's pairs
+
+    def about(self, centres: Array) -> Products:
+        """The same sums about other centres.
+
+        With d the old centre less the new, sum (a + d_a)(b + d_b) follows from the sums of a b,
+        a, b and 1 (Chan, Golub and LeVeque 1979).
+        """
+        step = np.concatenate([[0.0], self.centres - centres])
+        if not step.any():
+            return self
+        cross = np.outer(step, self.dense[0] + 0.5 * self.dense[0, 0] * step)
+        steps = np.zeros(len(self.strands.factors))
+        steps[self.strands.dense] = step[1:]
+        tables = {}
+        for union, sums in self.tables.items():
+            table = self.strands.tables[union]
+            (i, j), d = table.pairs.T, np.concatenate([[0.0], steps[table.strands]])
+            tables[union] = sums + d[i] * sums[..., j] + d[j] * (sums[..., i] + d[i] * sums[..., :1])
+        return Products(self.strands, centres, self.dense + (cross + cross.T), tables)
+
+    def relevel(self, origins: Sequence[Array]) -> Products:
+        """Sums in which level k of factor f is the old level origins[f][k], or empty for -1."""
+        tables = {}
+        for union, sums in self.tables.items():
+            padded = np.pad(sums, [(0, 1)] * len(union) + [(0, 0)])
+            tables[union] = padded[np.ix_(*(origins[f] for f in union))]
+        return self._replace(tables=tables)
+
+    def merge(self, other: Products) -> Products:
+        """The sums over both sets of rows, whose levels must already agree."""
+        total = self.dense[0, 0] + other.dense[0, 0]
+        share = other.dense[0, 0] / total if total else 0.0
+        centres = other.centres if share == 1 else self.centres + share * (other.centres - self.centres)
+        a, b = self.about(centres), other.about(centres)
+        tables = {union: sums + b.tables[union] for union, sums in a.tables.items()}
+        return Products(self.strands, centres, a.dense + b.dense, tables)
+
+    def gram(self, layout: Layout) -> Array:
+        """The sums as a matrix with a row and a column for each column of the layout."""
+        if layout.is_plain and len(self.dense) == layout.width:
+            return self.dense
+        gram = np.zeros((layout.width + 1, layout.width + 1))
+        gram[np.ix_(layout.dense_places, layout.dense_places)] = self.dense
+        for union, sums in self.tables.items():
+            for s, t, k in self.strands.tables[union].uses:
+                rows, columns = (
+                    layout.places[strand].reshape(
+                        [
+                            size if f in self.strands.factors[strand] else 1
+                            for f, size in zip(union, sums.shape, strict=False)
+                        ]
+                    )
+                    for strand in (s, t)
+                )
+                gram[rows, columns] = gram[columns, rows] = sums[..., k]
+        return gram[:-1, :-1]

@@ -1,0 +1,83 @@
+"""What each command does."""
+
+import sys
+import warnings
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+
+import linmod
+from linmod.edges.cli.output import csv_of, json_of, page_of, show
+from linmod.edges.page import Heading, Lines, Page
+from linmod.edges.summary import summary
+from linmod.results.atomic import replacing
+from linmod.results.fit import Fit
+from linmod.sources.base import empty_batch, table
+from linmod.sources.opening import source_of
+
+
+def _source(args: Namespace) -> Any:
+    return source_of(args.data)
+
+
+def _options(args: Namespace) -> dict[str, Any]:
+    return {"weights": args.weights, "counts": args.counts}
+
+
+def _fitted(args: Namespace) -> Fit:
+    return linmod.fit(args.formula, _source(args), **_options(args))
+
+
+def _present(args: Namespace, result: Fit, *more: Any, **extra: Any) -> None:
+    tidy = result.tidy(args.level)
+    if args.save:
+        result.save(args.save)
+    record = {"formula": result.formula, "vcov": result.vcov, "coefficients": tidy}
+    record |= {"statistics": result.glance(), "notes": result.notes, **extra}
+    show(args.format, Page([*summary(result, args.level).parts, *more]), tidy, record, result.notes)
+
+
+def fit(args: Namespace) -> None:
+    _present(args, _fitted(args))
+
+
+def demo(args: Namespace) -> None:
+    result = linmod.fit("price ~ area + age + rooms", linmod.datasets.housing())
+    house = result.predict({"area": 120, "age": 10, "rooms": 4}, "prediction", args.level).row(0, named=True)
+    words = [
+        f"Predicted price: {house['prediction']:.2f}",
+        f"{100 * args.level:g}% prediction interval: {house['low']:.2f} to {house['high']:.2f}",
+    ]
+    _present(args, result, Heading("A new house: area 120, age 10, rooms 4"), Lines(words), prediction=house)
+
+
+def predict(args: Namespace) -> None:
+    work, source = linmod.load(args.model)._prediction(
+        _source(args), args.interval, args.level, args.weights, None
+    )
+
+    def frames() -> Iterator[pl.DataFrame]:
+        yield table(work(empty_batch(work.request())), False)
+        yield from source.map(work.request(), lambda batch: table(work(batch), False))
+
+    def pieces() -> Iterator[str]:
+        if args.format == "csv":  # streamed; the header waits until the first rows have been read
+            rest = frames()
+            first = pl.concat([next(rest), *[frame for frame in [next(rest, None)] if frame is not None]])
+            yield csv_of(first)
+            yield from (csv_of(frame, header=False) for frame in rest)
+        else:
+            whole = pl.concat(frames())
+            yield (
+                json_of(whole) if args.format == "json" else getattr(page_of(whole), f"to_{args.format}")()
+            ) + "\n"
+
+    if args.output:
+        with replacing(args.output, [args.model, *source.paths]) as file:
+            file.writelines(piece.encode() for piece in pieces())
+    else:
+        sys.stdout.writelines(pieces())
+    if said := work.shortfall():
+        warnings.warn(said, linmod.LinmodWarning, stacklevel=1)

@@ -1,0 +1,133 @@
+"""The command line's grammar, and how it ends. It imports nothing heavy, so help is instant."""
+
+import argparse
+import io
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from linmod import __version__
+from linmod.errors import LinmodError, LinmodWarning
+
+FORMATS = ("text", "json", "csv", "markdown", "latex")
+
+_EXAMPLES = {
+    "fit": (
+        "fit a formula and print the summary",
+        'linmod fit houses.csv "price ~ area + age + district"',
+        'linmod fit wages.parquet "log(wage) ~ school + poly(years, 2)" --cluster firm',
+        'linmod fit houses.csv "price ~ ." --save model.json --format json',
+    ),
+    "predict": (
+        "predict new rows with a saved model, as CSV",
+        "linmod predict model.json new.csv --interval prediction > prices.csv",
+    ),
+    "demo": ("fit 200 simulated houses and predict a new one", "linmod demo"),
+}
+
+
+def _command(commands: Any, name: str, formats: Sequence[str] = FORMATS) -> Any:
+    purpose, *examples = _EXAMPLES[name]
+    parser = commands.add_parser(
+        name,
+        help=purpose,
+        description=f"{purpose[0].upper()}{purpose[1:]}.",
+        epilog="examples:\n  " + "\n  ".join(examples),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    if formats:
+        parser.add_argument("--format", choices=formats, default=formats[0], help=f"default: {formats[0]}")
+    return parser
+
+
+def _data(parser: Any) -> None:
+    parser.add_argument("data", metavar="DATA", help="a file, folder or glob; - for standard input")
+
+
+def _model(parser: Any) -> Any:
+    _data(parser)
+    parser.add_argument("formula", metavar="FORMULA", help='such as "y ~ a + b"')
+    group = parser.add_argument_group("the model")
+    group.add_argument("--weights", metavar="COLUMN", help="precision weights")
+    group.add_argument("--counts", metavar="COLUMN", help="how often each row occurred")
+    return parser
+
+
+def _level(parser: Any) -> None:
+    parser.add_argument("--level", type=float, default=0.95, help="the intervals' coverage (default: 0.95)")
+
+
+def _outputs(parser: Any) -> None:
+    _level(parser)
+    parser.add_argument("--save", metavar="MODEL.json", help="write the model, without any rows")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="linmod",
+        description="Linear regression, with its inference, checks and predictions.",
+        epilog="examples:\n  " + "\n  ".join(_EXAMPLES[name][1] for name in ("demo", "fit", "predict")),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"linmod {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    fit = _model(_command(commands, "fit"))
+    _outputs(fit)
+
+    predict = _command(commands, "predict", ("csv", "json", "text", "markdown", "latex"))
+    predict.add_argument("model", metavar="MODEL.json", help="from fit --save")
+    _data(predict)
+    predict.add_argument("--interval", choices=("confidence", "prediction"))
+    _level(predict)
+    predict.add_argument("--weights", metavar="COLUMN", help="the new rows' precision, for their interval")
+    predict.add_argument("--output", "-o", metavar="FILE", help="write here instead of to standard output")
+
+    _outputs(_command(commands, "demo"))
+    return parser
+
+
+def _interrupt(*_: object) -> None:
+    raise KeyboardInterrupt
+
+
+def _complain(message: object, *_: object, **__: object) -> None:
+    from linmod.edges.grid import plain
+
+    print("linmod:", "\n".join(map(plain, str(message).split("\n"))), file=sys.stderr)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command. A refusal gives 2, an interruption 130 and a closed pipe 141."""
+    args = build_parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    previous = signal.signal(signal.SIGTERM, _interrupt)  # so that drafts are cleared away
+    try:
+        from linmod.edges.cli import commands
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", LinmodWarning)
+            warnings.showwarning = _complain
+            getattr(commands, args.command)(args)
+        sys.stdout.flush()
+    except LinmodError as error:
+        _complain(error)
+        return 2
+    except MemoryError:
+        _complain("There is not enough memory for this model.")
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the exit flushes it again
+        if isinstance(error, BrokenPipeError):
+            return 141
+        _complain(f"{error.strerror or error}.")
+        return 2
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    return 0

@@ -1,0 +1,129 @@
+"""A short document that can be written as plain text, Markdown, LaTeX or HTML."""
+
+import re
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from linmod.edges.grid import WIDTH, Grid, latex, markdown, markup, plain
+
+
+class Heading(NamedTuple):
+    words: str
+
+
+class Bullets(NamedTuple):
+    items: Sequence[str]
+
+
+class Lines(NamedTuple):
+    """Lines that stay apart, with no space between them."""
+
+    items: Sequence[str]
+
+
+class Code(NamedTuple):
+    """Calculations or code, in a fixed-width font."""
+
+    items: Sequence[str]
+
+
+Part = str | Heading | Bullets | Lines | Code | Grid
+
+
+def wrapped(text: str, first: str = "", later: str = "") -> str:
+    return textwrap.fill(
+        plain(text), WIDTH, initial_indent=first, subsequent_indent=later, break_on_hyphens=False
+    )
+
+
+@dataclass(frozen=True, repr=False)
+class Page:
+    parts: Sequence[Part]
+
+    def __repr__(self) -> str:
+        return self.to_text()
+
+    def _repr_html_(self) -> str:
+        return self.to_html()
+
+    def to_text(self) -> str:
+        """Plain text in 80 columns."""
+        return "\n\n".join(map(_text, self.parts))
+
+    def to_markdown(self) -> str:
+        """Markdown, with pipe tables."""
+        return "\n\n".join(map(_markdown, self.parts))
+
+    def to_latex(self) -> str:
+        """A LaTeX fragment, which needs the package booktabs."""
+        return "\n\n".join(map(_latex, self.parts))
+
+    def to_html(self) -> str:
+        """An HTML fragment."""
+        return f'<div class="linmod">{"".join(map(_html, self.parts))}</div>'
+
+
+def _text(part: Part) -> str:
+    match part:
+        case Grid():
+            return part.text()
+        case Heading(words):
+            return wrapped(words, later="  ")
+        case Bullets(items):
+            return "\n".join(wrapped(item, "- ", "  ") for item in items)
+        case Lines(items):
+            return "\n".join(wrapped(item, later="  ") for item in items)
+        case Code(items):
+            return "\n".join(f"    {plain(item)}" for item in items)
+    return wrapped(part)
+
+
+def _markdown(part: Part) -> str:
+    match part:
+        case Grid():
+            return part.markdown()
+        case Heading(words):
+            return f"### {markdown(words)}"
+        case Bullets(items):
+            return "\n".join(f"- {markdown(item)}" for item in items)
+        case Lines(items):
+            return "  \n".join(map(markdown, items))
+        case Code(items):
+            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", " ".join(items)))])
+            return "\n".join([fence, *map(plain, items), fence])
+    return markdown(part)
+
+
+def _latex(part: Part) -> str:
+    match part:
+        case Grid():
+            return rf"\noindent{part.latex()}"
+        case Heading(words):
+            return rf"\subsection*{{{latex(words)}}}"
+        case Bullets(items):
+            return "\n".join(
+                [r"\begin{itemize}", *(rf"\item {latex(item)}" for item in items), r"\end{itemize}"]
+            )
+        case Lines(items):
+            return r"\noindent " + " \\\\\n".join(map(latex, items))
+        case Code(items):
+            lines = " \\\\\n".join(latex(item) or "~" for item in items)
+            return rf"\begin{{quote}}\ttfamily\raggedright {lines}\end{{quote}}"
+    return rf"\noindent {latex(part)}"
+
+
+def _html(part: Part) -> str:
+    match part:
+        case Grid():
+            return f'<div style="overflow-x:auto">{part.html()}</div>'
+        case Heading(words):
+            return f"<h4>{markup(words)}</h4>"
+        case Bullets(items):
+            return f"<ul>{''.join(f'<li>{markup(item)}</li>' for item in items)}</ul>"
+        case Lines(items):
+            return f"<p>{'<br>'.join(map(markup, items))}</p>"
+        case Code(items):
+            return "<pre>" + "\n".join(map(markup, items)) + "</pre>"
+    return f"<p>{markup(part)}</p>"

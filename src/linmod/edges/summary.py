@@ -1,0 +1,87 @@
+"""The printed summary of a fit."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from linmod.edges.grid import Grid
+from linmod.edges.page import Bullets, Heading, Lines, Page, Part
+from linmod.errors import counted
+from linmod.stats import coefficients, goodness
+from linmod.stats.wording import UNDEFINED, digits_for, number, p_clause, p_value, short
+
+if TYPE_CHECKING:
+    from linmod.results.fit import Fit
+    from linmod.stats.covariance import Test
+
+
+def summary(fit: Fit, level: float = 0.95) -> Page:
+    parts: list[Part] = [Heading(fit.formula), Lines([describe(fit)])]
+    parts += [coefficient_grid(fit, level), Lines(figures(fit))]
+    return Page([*parts, Bullets(fit.notes)] if fit.notes else parts)
+
+
+def describe(fit: Fit) -> str:
+    model = fit._model
+    roles = model.design.recipe.roles
+    rows = counted(model.account.used, "row")
+    if roles.counts:
+        rows = f"{counted(model.account.nobs, 'observation')} ({rows} counted by {roles.counts})"
+    weighted = f", weighted by {roles.weights}" if roles.weights else ""
+    absorbed = f" Absorbed: {model.absorbed.describe()}." if model.absorbed else ""
+    return f"Least squares on {rows}{weighted}.{absorbed} Standard errors: {fit.vcov}."
+
+
+def coefficient_grid(fit: Fit, level: float = 0.95) -> Grid:
+    columns = coefficients.tidy(fit._model, fit._covariance, level)
+    rows = []
+    for term, estimate, std_error, statistic, p, low, high, *_ in zip(*columns.values(), strict=True):
+        digits = digits_for(estimate, std_error)
+        t = (
+            UNDEFINED
+            if statistic != statistic
+            else f"{statistic:.2f}"
+            if abs(statistic) < 1e4
+            else f"{statistic:.1e}"
+        )
+        shown = "aliased" if estimate != estimate else number(estimate, max(digits, 5))
+        rows.append(
+            [term, shown, number(std_error), t, p_value(p), number(low, digits), number(high, digits)]
+        )
+    percent = short(100 * level)
+    return Grid(["", "estimate", "std error", "t", "p", f"{percent}% low", f"{percent}% high"], rows)
+
+
+def share(value: float) -> str:
+    """R² and its kin, with enough decimals that only an exact fit shows as 1."""
+    if value != value:
+        return UNDEFINED
+    return next((text for k in range(4, 13) if float(text := f"{value:.{k}f}") != 1), f"{value:.4f}")
+
+
+def figures(fit: Fit) -> list[str]:
+    found: dict[str, Any] = fit.glance()
+    df = goodness.overall_test(fit._model, fit._covariance)[1]
+    r2 = "R²" if fit._model.solution.constant is not None else "Uncentred R²"
+    within = f", within {share(found['within_r2'])}" if "within_r2" in found else ""
+    lines = [
+        f"{r2} {share(found['r2'])} (adjusted {share(found['adj_r2'])}{within}); "
+        f"sigma {number(found['sigma'], 5)} on {found['df_resid']:,} df"
+    ]
+    last = []
+    if found["statistic"] == found["statistic"]:
+        last.append(
+            f"F({found['df_model']}, {short(df)}) = {number(found['statistic'])}, {p_clause(found['p_value'])}"
+        )
+    if found["aic"] == found["aic"]:
+        last.append(f"AIC {found['aic']:.1f}; BIC {found['bic']:.1f}")
+    return [*lines, "; ".join(last)] if last else lines
+
+
+def test_text(test: Test) -> str:
+    df = test.df if isinstance(test.df, tuple) else () if test.df is None else (test.df,)
+    on = f" on {' and '.join(short(part, 5) for part in df)} df" if df else ""
+    result = f"statistic {number(test.statistic, 5)}{on}, {p_clause(test.p_value)}"
+    return Page(
+        [Lines([test.name, f"Null hypothesis: {test.null}", result, *[test.note] * bool(test.note)])]
+    ).to_text()

@@ -1,0 +1,130 @@
+"""From a recipe and a source to a model."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from linmod.core.basis import Basis
+from linmod.core.solve import Solver
+from linmod.core.wide import Array
+from linmod.errors import LinmodError, counted
+from linmod.formula.design import Design, design_of, ordered_levels
+from linmod.formula.evaluate import Learned
+from linmod.formula.recipe import Recipe
+from linmod.passes import summary
+from linmod.passes.learn import learn
+from linmod.passes.model import Model
+from linmod.passes.reread import Reader, Rereader, Seen
+from linmod.passes.sample import Selector, select
+from linmod.passes.summary import Account, Summary, Sums
+from linmod.sources.base import Request, Source
+
+_LEAST_SQUARE, _MOST_SQUARE = 1e-280, 1e280
+
+
+def fit_model(recipe: Recipe, source: Source, notes: Sequence[str] = ()) -> Model:
+    selector = partial(select, recipe)
+    learned = learn_or_refuse(recipe, source, selector)
+    account, sums = first_pass(recipe, source, partial(summary.summarize, recipe, learned))
+    design, sums = freeze(recipe, learned, account, sums)
+    gram, basis, squares = starting_point(design, sums)
+    passes = Rereader(Reader(design, selector), source, Seen(account.used, sums.ranges.checksums))
+    solver = Solver(design.p, account.nobs, squares, sums.products.dense[0, 0], design.precision, passes)
+    solution = solver.solve(gram, basis)
+    return Model(
+        design, account, sums.ranges, solution, source, (*source.notes(recipe.kinds), *notes), source.pandas
+    )
+
+
+def learn_or_refuse(recipe: Recipe, source: Source, selector: Selector) -> Learned:
+    learned = learn(recipe, source, selector) if recipe.learners else {}
+    if learned is None:
+        accounts = source.reduce(
+            Request(recipe.kinds, recipe.work),
+            lambda batch: summary.account_of(selector(batch)),
+            Account.merge,
+        )
+        raise no_rows(accounts)
+    return learned
+
+
+def first_pass(recipe: Recipe, source: Source, work: partial[Summary]) -> tuple[Account, Sums]:
+    found = source.reduce(Request(recipe.kinds, recipe.work), work, partial(summary.merge, recipe))
+    if found is None or found.sums is None:
+        raise no_rows(found and found.account)
+    return found.account, found.sums
+
+
+def no_rows(account: Account | None) -> LinmodError:
+    if account is None:
+        return LinmodError("The data has no rows.")
+    causes = [f"{name!r} is missing in {counted(count, 'row')}" for name, count in account.missing.items()]
+    if account.incomplete < account.rows:
+        causes.append(
+            f"{account.rows - account.incomplete:,} have no weight, or are alone in an absorbed level"
+        )
+    return LinmodError(f"No rows are left of {account.rows:,}: {'; '.join(causes[:8])}.")
+
+
+def freeze(recipe: Recipe, learned: Learned, account: Account, sums: Sums) -> tuple[Design, Sums]:
+    """The design for the levels that were seen, and the sums with their levels in its order."""
+    levels = []
+    for node, seen in zip(recipe.factors, sums.levels, strict=True):
+        if node.op == "name":
+            _refuse_false_factor(
+                node.value, node.text, seen, account.nobs, bool(recipe.kinds[node.value].order)
+            )
+        levels.append(ordered_levels(node, seen, recipe.kinds))
+    design = design_of(recipe, tuple(learned[node] for node in recipe.learners), tuple(levels))
+    if not design.names:
+        raise LinmodError("The model has no columns.")
+    return design, sums.with_levels(design.levels)
+
+
+def _refuse_false_factor(name: str, typed: str, levels: Sequence[str], nobs: float, declared: bool) -> None:
+    """Text that is really an ID, or numbers spoiled by a stray word, must not turn into dummies."""
+    words = [
+        level for level in levels if not level.replace(",", "").replace(".", "").strip("+- ").isdecimal()
+    ]
+    spoiled = 0 < len(words) <= 0.2 * len(levels) and len(levels) >= 8
+    if not declared and (
+        spoiled or (not words and len(levels) > 12 and any("." in level for level in levels))
+    ):
+        raise LinmodError(
+            f"{name!r} is text, though it mostly holds numbers{f', apart from {words[0]!r}' if words else ''}. "
+            f"Convert it to numbers, or write C({typed}) to use it as a factor."
+        )
+    if nobs >= 8 and len(levels) > 0.9 * nobs:
+        raise LinmodError(
+            f"{name!r} has {len(levels):,} levels in {counted(nobs, 'row')}, so it looks like an ID. "
+            f"Leave it out (as in 'y ~ . - {typed}'), or write C({typed}) to use it all the same."
+        )
+
+
+def starting_point(design: Design, sums: Sums) -> tuple[Array, Basis, Array]:
+    """The first cross-products, their basis, and the raw columns' sums of squares.
+
+    Columns may stay centred only where there is an intercept to take up the shift.
+    """
+    layout, products = design.layout, sums.products
+    if not design.formula.intercept:
+        products = products.about(np.zeros(len(products.centres)))
+    gram, centres = products.gram(layout), np.zeros(layout.width)
+    centres[layout.dense_places[1:]] = products.centres
+    squares = gram.diagonal() + centres * (2 * gram[0] + centres * gram[0, 0])
+    if not _LEAST_SQUARE < np.minimum.reduce(squares) <= np.maximum.reduce(squares) < _MOST_SQUARE:
+        _refuse_out_of_range(design, sums, squares)
+    return gram, Basis.centred(centres), squares
+
+
+def _refuse_out_of_range(design: Design, sums: Sums, squares: Array) -> None:
+    recipe, owners = design.recipe, design.layout.owners
+    for column in np.flatnonzero(~(squares < _MOST_SQUARE)):
+        raise summary.out_of_range(recipe, owners[column], "large")
+    for column in np.flatnonzero((squares > 0) & (squares <= _LEAST_SQUARE)):
+        raise summary.out_of_range(recipe, owners[column], "small")
+    sizes = np.maximum(np.abs(sums.ranges.low), np.abs(sums.ranges.high))
+    for name, at in recipe.numbers.items():
+        if 0 < sizes[at] < _LEAST_SQUARE**0.5:
+            raise LinmodError(f"The values of {name!r} are too small, all below 1e-140. Change their units.")

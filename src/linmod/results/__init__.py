@@ -1,0 +1,1 @@
+"""Layer 6: the entry points, and the objects that bind the statistics to names."""

@@ -1,0 +1,105 @@
+"""The functions that make a Fit."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from linmod.errors import LinmodError
+from linmod.formula.recipe import Roles
+from linmod.formula.syntax import quoted
+from linmod.passes.fitting import fit_model
+from linmod.passes.schema import match
+from linmod.results import storage
+from linmod.results.atomic import PathLike
+from linmod.results.fit import Fit
+from linmod.results.options import column_name, column_names, strict
+from linmod.sources.arrays import named_columns
+from linmod.sources.opening import source_of
+from linmod.stats.covariance import Covariance
+
+
+@strict
+def fit(
+    formula: str,
+    data: Any,
+    *,
+    weights: str | None = None,
+    counts: str | None = None,
+    vcov: str | None = None,
+    cluster: str | Sequence[str] | None = None,
+    lags: int | None = None,
+) -> Fit:
+    """Fit a formula by least squares.
+
+    Args:
+        formula: Such as "price ~ area + log(age) + district".
+        data: A Polars, pandas, Arrow, Dask or Spark frame; a dict of columns; a path, glob or list
+            of paths; a source from `read`; or a function that returns a fresh iterator of frames.
+        weights: A column of precision weights, inversely proportional to each row's variance.
+        counts: A column of frequencies: the same as repeating the rows.
+        vcov: "classical", "HC0" to "HC3", "robust" (HC3), "CR1" to "CR3", or "HAC".
+        cluster: One or two columns of cluster labels. The default `vcov` is then "CR1".
+        lags: The Newey-West lag, for "HAC".
+    """
+    roles = Roles(
+        column_name("weights", weights), column_name("counts", counts), column_names("cluster", cluster)
+    )
+    model = fit_model(*match(formula, source_of(data), roles))
+    return Fit(model, Covariance(model.df_resid))
+
+
+@strict
+def fit_arrays(
+    X: Any,
+    y: Any,
+    *,
+    intercept: bool = True,
+    names: Sequence[str] | None = None,
+    weights: Any = None,
+    counts: Any = None,
+    vcov: str | None = None,
+    cluster: Any = None,
+    lags: int | None = None,
+) -> Fit:
+    """Fit `y` on the columns of `X`. The other options are those of `fit`, given as arrays.
+
+    The columns are called `names`, else by a frame's own names, else x0, x1, and so on.
+    """
+    columns = named_columns(X, names)
+    terms = ["1" if intercept else "0"] * (not intercept or not columns) + [quoted(name) for name in columns]
+
+    def include(values: Any, name: str) -> Any:
+        if values is None:
+            return None
+        if isinstance(values, str):
+            raise LinmodError(f"In fit_arrays, {name} must be an array with a value for each row.")
+        name = own if isinstance(own := getattr(values, "name", None), str) and own else name
+        while name in columns:
+            name += "_"
+        columns[name] = values
+        return name
+
+    if y is None:
+        raise LinmodError("y must be an array with a value for each row.")
+    ways = [] if cluster is None else [cluster]
+    if getattr(cluster, "ndim", 1) == 2 or hasattr(cluster, "columns"):
+        ways = list(named_columns(cluster, None).values())
+    elif (
+        isinstance(cluster, list | tuple)
+        and cluster
+        and all(hasattr(w, "__len__") and not isinstance(w, str) for w in cluster)
+    ):
+        ways = list(cluster)
+    return fit(
+        f"{quoted(include(y, 'y'))} ~ {' + '.join(terms)}",
+        columns,
+        weights=include(weights, "weights"),
+        counts=include(counts, "counts"),
+        vcov=vcov,
+        cluster=[include(way, "cluster") for way in ways] or None,
+        lags=lags,
+    )
+
+
+def load(path: PathLike) -> Fit:
+    """Read a model that `Fit.save` wrote. Nothing in the file is run as code."""
+    return Fit(*storage.load(path))

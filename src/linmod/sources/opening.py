@@ -1,0 +1,36 @@
+"""The source for whatever a user passes as data."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+
+from linmod.errors import LinmodError
+from linmod.sources.base import Source
+from linmod.sources.frames import Frame
+from linmod.sources.streams import Lazy, Stream
+
+
+def source_of(data: Any) -> Source:
+    if isinstance(data, Source):
+        return data
+    if isinstance(data, pl.LazyFrame):
+        return Lazy(data)
+    if (frame := Frame.of(data)) is not None:
+        return frame
+    if isinstance(data, str | os.PathLike):
+        path = os.fspath(data)
+        return Lazy(
+            pl.scan_parquet(path)
+            if path.endswith(".parquet")
+            else pl.scan_csv(path, infer_schema_length=None)
+        )
+    if callable(data):
+        return Stream(data)
+    if isinstance(data, Iterator):
+        raise LinmodError("An iterator can be read only once. Pass a function that returns a fresh one.")
+    raise LinmodError(
+        f"The data must be a frame, a dict of columns, a path or a function, not {type(data).__name__}. "
+        "For a matrix, use fit_arrays(X, y)."
+    )

@@ -1,0 +1,69 @@
+"""Rows that come a frame at a time: from a function, or from a lazy Polars query."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import polars as pl
+
+from linmod.errors import LinmodError
+from linmod.formula.values import NUMBER, Kind
+from linmod.sources.base import Piece, Source
+from linmod.sources.columns import as_label, missing
+from linmod.sources.frames import Frame
+
+_LAZY_ROWS = 2**17
+
+
+class Stream(Source):
+    """A function that returns a fresh iterator of frames."""
+
+    def __init__(self, start: Callable[[], Iterable[Any]]) -> None:
+        self.start = start
+        first = next((frame for frame in self._frames() if frame.size), None)
+        if first is None:
+            raise LinmodError("The function gave no rows. It must return a fresh iterator at each call.")
+        self.names, self.pandas = list(first.names), first.pandas
+        self.first: Frame | None = first
+
+    def _frames(self) -> Iterator[Frame]:
+        made = self.start()
+        if not isinstance(made, Iterable) or hasattr(made, "columns") or isinstance(made, Mapping):
+            raise LinmodError(f"The function must return an iterator of frames, not {type(made).__name__}.")
+        for item in made:
+            if (frame := Frame.of(item)) is None:
+                raise LinmodError(f"The function must yield frames, not {type(item).__name__}.")
+            yield frame
+
+    def kind(self, name: str, label: bool = False) -> Kind:
+        """The kind in the first frame that has a value."""
+        for frames in ([self.first] if self.first else [], self._frames()):
+            for frame in (frame for frame in frames if frame.size):
+                absent = missing(frame.column(name))
+                if absent is None or not absent.all():
+                    return frame.kind(name, label)
+        return as_label(NUMBER) if label else NUMBER
+
+    def pieces(self, kinds: Mapping[str, Kind]) -> Iterator[tuple[Piece, int]]:
+        self.first = None
+        for frame in self._frames():
+            if frame.size:
+                yield from frame.pieces(kinds)
+
+
+class Lazy(Source):
+    """A Polars query, run by its streaming engine with only the columns in use."""
+
+    def __init__(self, query: pl.LazyFrame) -> None:
+        self.query = query
+        empty = pl.DataFrame(schema=query.collect_schema())
+        self.schema, self.names = Frame(empty, empty.columns, 0), empty.columns
+
+    def kind(self, name: str, label: bool = False) -> Kind:
+        return self.schema.kind(name, label)
+
+    def pieces(self, kinds: Mapping[str, Kind]) -> Iterator[tuple[Piece, int]]:
+        wanted = [pl.nth(self.names.index(self.require(name))).alias(name) for name in kinds] or [pl.nth(0)]
+        for frame in self.query.select(wanted).collect_batches(chunk_size=_LAZY_ROWS):
+            yield frame.to_dict(), frame.height

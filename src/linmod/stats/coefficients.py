@@ -1,0 +1,53 @@
+"""Estimates with their standard errors, tests and intervals."""
+
+from typing import Any
+
+import numpy as np
+
+from linmod.core.wide import Array
+from linmod.passes.model import Model
+from linmod.stats.covariance import Covariance
+from linmod.stats.distributions import t_critical, t_p_value
+
+
+def _shown(model: Model, values: Array) -> Array:
+    solution = model.solution
+    if solution.rank < len(values):
+        values = np.where(solution.kept, values, np.nan)
+    return values[model.hidden :]
+
+
+def estimates(model: Model) -> Array:
+    return _shown(model, model.solution.coef)
+
+
+def standard_errors(model: Model, covariance: Covariance) -> Array:
+    return _shown(model, model.sigma * covariance.spread(model.solution.root))
+
+
+def covariance_matrix(model: Model, covariance: Covariance) -> Array:
+    root = model.solution.root[model.hidden :] * model.sigma
+    matrix = root @ root.T if covariance.meat is None else root @ covariance.meat @ root.T
+    unknown = np.isnan(standard_errors(model, covariance))
+    matrix[unknown] = matrix[:, unknown] = np.nan
+    return (matrix + matrix.T) / 2
+
+
+def inference(estimate: Array, std_error: Array, df: Any, level: float) -> dict[str, Array]:
+    """The columns of `tidy`. An exact fit has standard errors of 0, and nothing to test."""
+    statistic = estimate / np.where(std_error > 0, std_error, np.nan)
+    margin = t_critical(level, df) * std_error
+    return {
+        "estimate": estimate,
+        "std_error": std_error,
+        "statistic": statistic,
+        "p_value": t_p_value(statistic, df),
+        "conf_low": estimate - margin,
+        "conf_high": estimate + margin,
+    }
+
+
+def tidy(model: Model, covariance: Covariance, level: float = 0.95) -> dict[str, Any]:
+    df = covariance.df_of(model.solution.root[model.hidden :])
+    columns = inference(estimates(model), standard_errors(model, covariance), df, level)
+    return {"term": list(model.names), **columns, **({"df": df} if np.ndim(df) else {})}

@@ -1,0 +1,85 @@
+"""The covariance of the estimates, and the standard errors and Wald tests that follow from it.
+
+It is held for the effects Q'y, as a multiple of sigma^2. The classical covariance is then the
+identity, and every other kind is a well-scaled matrix near it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from linmod.core.wide import Array
+from linmod.stats.distributions import f_p_value
+
+NO_VARIANCE = 1e-12  # a smaller share of the largest variance is rounding
+BLIND = 1e-14  # the share of a function's squares that may lie in directions of unknown variance
+
+
+@dataclass(frozen=True)
+class Test:
+    """A test's result. `df` is a number, or the numerator's and the denominator's for an F test."""
+
+    name: str
+    null: str
+    statistic: float
+    df: Any
+    p_value: float
+    note: str = ""
+
+    __test__ = False  # not for pytest to collect
+
+    def __repr__(self) -> str:
+        from linmod.edges.summary import test_text
+
+        return test_text(self)
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    df: float
+    kind: str = "classical"
+    cluster: tuple[str, ...] = ()
+    lags: int | None = None
+    label: str = "classical"
+    meat: Array | None = None  # None for the identity
+    blind: Array | None = None  # orthonormal directions whose variance the data cannot show
+    satterthwaite: Any = None  # gives each function its own degrees of freedom
+    notes: tuple[str, ...] = ()
+
+    def spread(self, rows: Array) -> Array:
+        """The standard error, in units of sigma, of each function given by its row of Q."""
+        classical = np.einsum("ij,ij->i", rows, rows)
+        if self.meat is None:
+            return np.sqrt(classical)
+        hidden = 0.0 if self.blind is None else ((rows @ self.blind) ** 2).sum(axis=1)
+        return self.spread_of(np.einsum("ij,ij->i", rows @ self.meat, rows), classical, hidden)
+
+    def spread_of(self, variance: Any, classical: Array, hidden: Any) -> Array:
+        """The root of a robust variance, or NaN where it is unknown or mere rounding."""
+        assert self.meat is not None
+        floor = NO_VARIANCE * classical * self.meat.diagonal().max(initial=0.0)
+        return np.sqrt(np.where((variance >= floor) & (hidden <= BLIND * classical), variance, np.nan))
+
+    def df_of(self, rows: Array) -> Any:
+        """The degrees of freedom of each function."""
+        return self.df if self.satterthwaite is None else self.satterthwaite.df_of(rows)
+
+    def wald(self, misses: Array, rows: Array | None, sigma: float) -> tuple[float, float, float]:
+        """F, its denominator df and its p-value, for hypotheses with orthonormal rows of Q.
+
+        The classical test does not need the rows. Under CR2 the df is the least among them.
+        """
+        count, df = len(misses), self.df
+        if not count or not sigma > 0:
+            return np.nan, df, np.nan
+        scaled = misses / sigma
+        if self.meat is not None and rows is not None:
+            variances, axes = np.linalg.eigh(rows @ self.meat @ rows.T)
+            if variances[0] <= NO_VARIANCE * self.meat.diagonal().max() or np.isnan(self.spread(rows)).any():
+                return np.nan, df, np.nan
+            scaled, df = scaled @ axes / np.sqrt(variances), float(np.min(self.df_of(rows)))
+        statistic = float(scaled @ scaled / count)
+        return statistic, df, float(f_p_value(statistic, count, df))

@@ -1,0 +1,193 @@
+"""Predictions for new rows, each with a status."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from linmod.core.block import Block, Cells, Form
+from linmod.core.wide import Array, rounded
+from linmod.errors import LinmodError, counted, require_choice
+from linmod.formula.evaluate import Scope
+from linmod.formula.values import NUMBER, Kind
+from linmod.passes.model import Model
+from linmod.passes.rows import working_layout
+from linmod.passes.sample import Sample, require_finite, select
+from linmod.sources import columns
+from linmod.sources.base import Batch, Piece, Request, Source
+from linmod.stats.covariance import Covariance
+from linmod.stats.distributions import t_critical
+
+Interval = Literal["confidence", "prediction"] | None
+
+STATUSES = ("ok", "extrapolation", "not_estimable", "unseen_level", "missing")
+_STATUS_NAMES = pl.Series(STATUSES)
+_REASONS = {
+    "missing": "a missing value",
+    "unseen_level": "a level that the fit never saw",
+    "not_estimable": "a combination that the fit cannot estimate",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """A model made ready to predict. It holds no rows, so it can travel to other machines."""
+
+    model: Model
+    covariance: Covariance
+    classical: Form
+    robust: Form | None
+    blind: Form | None
+    df: float  # under CR2, the least of any effect
+
+    @staticmethod
+    def of(model: Model, covariance: Covariance) -> Predictor:
+        inverse, layout = model.solution.inverse, working_layout(model)
+        robust = blind = None
+        if covariance.meat is not None:
+            variances, axes = np.linalg.eigh(covariance.meat)
+            robust = Form.of(inverse @ (axes * np.sqrt(np.maximum(variances, 0.0))), layout)
+        if covariance.blind is not None:
+            blind = Form.of(inverse @ covariance.blind, layout)
+        df = covariance.df if covariance.satterthwaite is None else covariance.satterthwaite.least
+        return Predictor(replace(model, source=None), covariance, Form.of(inverse, layout), robust, blind, df)
+
+    def rows(self, sample: Sample) -> tuple[Array, Array, Array]:
+        """The prediction, its standard error and its status, for complete rows."""
+        model, design, solution = self.model, self.model.design, self.model.solution
+        scope = Scope(sample.columns, sample.size, design.learned, len(solution.basis.refined) > 0)
+        status = np.zeros(sample.size, np.uint8)
+        for name in design.formula.inputs:
+            if name in design.recipe.numbers:
+                (low, high), values = model.range_of(name), sample.columns[name]
+                status |= (values < low) | (values > high)
+        for node in (*design.formula.predictors, *design.formula.offsets):
+            if node.op != "name":
+                require_finite(node, scope, sample)
+        cells = design.cells(scope, sample.batch.large, response=False)
+        unseen = np.any([codes < 0 for codes in cells.codes], axis=0)
+        cells.codes = [np.maximum(codes, 0) for codes in cells.codes]
+        block = Block.working(cells, design.layout, solution.basis)
+        if model.absorbed is not None:
+            return model.absorbed.predict(model, block, sample, status, unseen)
+        if solution.null.size:
+            status[~estimable_rows(model, cells)] = STATUSES.index("not_estimable")
+        status[unseen] = STATUSES.index("unseen_level")
+        resid, variance = block.times_and_norms(solution.vector, self.classical)
+        if self.robust is None:
+            return -resid, model.sigma * np.sqrt(variance), status
+        robust, hidden = (
+            0.0 if form is None else block.times_and_norms(solution.vector, form)[1]
+            for form in (self.robust, self.blind)
+        )
+        return -resid, model.sigma * self.covariance.spread_of(robust, variance, hidden), status
+
+
+def estimable_rows(model: Model, cells: Cells) -> Array:
+    """Whether each row obeys the dependences that the fitted rows obeyed."""
+    solution, layout = model.solution, model.design.layout
+    values = [None if value is None else rounded(value) for value in cells.values]
+    sizes = [None if value is None else np.abs(value) for value in values]
+    raw, size = (
+        Block(replace(cells, values=v), layout, np.zeros(len(layout.strands.dense))) for v in (values, sizes)
+    )
+    return np.asarray(
+        (np.abs(raw.transform(solution.null)) <= size.transform(solution.tolerances)).all(axis=0)
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """One call's worth of options. Called on a batch, it gives that batch's columns."""
+
+    predictor: Predictor
+    interval: Interval
+    critical: float
+    weights: str | float  # of the new rows, for a prediction interval
+    back: Any = None  # from the scale of a logged response
+    tallies: list[Array] = field(default_factory=list)  # of the statuses of batches with gaps
+
+    def request(self) -> Request:
+        model = self.predictor.model
+        recipe, solution = model.design.recipe, model.solution
+        kinds = {name: recipe.kinds[name] for name in recipe.formula.inputs}
+        weights: Mapping[str, Kind] = {self.weights: NUMBER} if isinstance(self.weights, str) else {}
+        return Request(
+            {**weights, **kinds}, recipe.work + 3 * (solution.null.shape[1] + len(solution.basis.refined))
+        )
+
+    def __call__(self, batch: Batch) -> Piece:
+        model = self.predictor.model
+        recipe = model.design.recipe
+        inputs = replace(batch, columns={name: batch.columns[name] for name in recipe.formula.inputs})
+        with np.errstate(all="ignore"):
+            sample = select(recipe, inputs, weighted=False)
+            found = self.predictor.rows(sample) if sample.size else (np.empty(0),) * 3
+            prediction, std_error = sample.spread(found[0]), sample.spread(found[1])
+            status = np.full(batch.size, STATUSES.index("missing"), np.uint8)
+            status[slice(None) if sample.kept is None else sample.kept] = found[2]
+            if status.max(initial=0) > 1:
+                prediction[status > 1] = std_error[status > 1] = np.nan
+                self.tallies.append(np.bincount(status, minlength=len(STATUSES)))
+            result = {"prediction": prediction, "std_error": std_error}
+            if self.interval:
+                spread = std_error
+                if self.interval == "prediction":
+                    spread = np.sqrt(std_error**2 + model.sigma**2 / self._weights(batch))
+                result |= {
+                    "low": prediction - self.critical * spread,
+                    "high": prediction + self.critical * spread,
+                }
+            if self.back is not None:
+                result = self.back(result, self.interval)
+        return {**result, "status": _STATUS_NAMES.gather(status)}
+
+    def shortfall(self) -> str:
+        """What to warn of, after the batches so far."""
+        counts = dict(zip(STATUSES, sum(self.tallies, np.zeros(len(STATUSES))), strict=True))
+        causes = [
+            f"{counted(counts[name], 'row')} with {why}" for name, why in _REASONS.items() if counts[name]
+        ]
+        said = [f"No prediction for {' and '.join(causes)}; see the status column."] if causes else []
+        model = self.predictor.model
+        if self.weights != self.weights:
+            name = model.design.recipe.roles.weights
+            said.append(
+                f"A prediction interval needs each new row's weight: add the column {name!r}, or pass weights=."
+            )
+        return " ".join(said)
+
+    def _weights(self, batch: Batch) -> Any:
+        if not isinstance(self.weights, str):
+            return self.weights
+        weights = columns.numbers(batch.columns[self.weights], self.weights, NUMBER)
+        return np.where(weights > 0, weights, np.nan)
+
+
+def prepare(
+    predictor: Predictor,
+    source: Source,
+    interval: Interval,
+    level: float,
+    weights: str | float | None,
+    back: Any,
+) -> tuple[Prediction, Source]:
+    """The work that predicts a batch of this source."""
+    require_choice("interval", interval, (None, "confidence", "prediction"))
+    recipe = predictor.model.design.recipe
+    source = source.prepared(recipe.formula.inputs)
+    for name in recipe.formula.inputs:
+        source.require(name)
+    if weights is None:
+        fitted_with = recipe.roles.weights
+        weights = 1.0 if fitted_with is None else fitted_with if source.find(fitted_with) else np.nan
+    elif not isinstance(weights, str) and not (isinstance(weights, int | float) and weights > 0):
+        raise LinmodError(f"weights must be a column's name or a positive number, not {weights!r}.")
+    critical = float(t_critical(level, predictor.df))
+    return Prediction(
+        predictor, interval, critical, weights if interval == "prediction" else 1.0, back
+    ), source

@@ -1,0 +1,58 @@
+"""Numbers as people read them."""
+
+from math import floor, isfinite, log10
+from numbers import Integral
+from typing import Any
+
+UNDEFINED = "n/a"
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    """`digits` significant digits, with an exponent only where the plain form would be long."""
+    if value is None or not isfinite(value):
+        return UNDEFINED
+    if value == 0:
+        return "0"
+    power = floor(log10(abs(float(f"{value:.{digits - 1}e}"))))
+    if -4 <= power < max(7, digits):
+        return f"{value:.{max(digits - 1 - power, 0)}f}"
+    return f"{value:.{digits - 1}e}"
+
+
+def short(value: float | None, digits: int = 4) -> str:
+    """The same without trailing zeros."""
+    head, e, power = number(value, digits).partition("e")
+    return (head.rstrip("0").rstrip(".") if "." in head else head) + e + power
+
+
+def digits_for(estimate: float, std_error: float, least: int = 4) -> int:
+    """Enough digits that the ends of the estimate's interval differ."""
+    if not (std_error > 0 and abs(estimate) > 0):
+        return least
+    return min(max(least, floor(log10(abs(estimate))) - floor(log10(std_error)) + 2), 9)
+
+
+def p_value(value: float | None) -> str:
+    if value is None or value != value:
+        return UNDEFINED
+    return "<1e-300" if value < 1e-300 else f"{value:.1e}" if value < 1e-4 else f"{value:.4f}"
+
+
+def p_clause(value: float) -> str:
+    text = p_value(value)
+    return f"p < {text[1:]}" if text[0] == "<" else f"p = {text}"
+
+
+def cell(column: str, value: Any) -> str:
+    """A value of a column of results."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, Integral):
+        return str(value)
+    return (
+        p_value(value)
+        if column == "p_value"
+        else short(value)
+        if column.startswith("df")
+        else number(value, 5)
+    )
