@@ -54,3 +54,12 @@ def test_a_small_fit_imports_nothing_heavy(run):
     loaded = set(subprocess.check_output([sys.executable, "-c", script], encoding="utf-8").split())
     assert "linmod" in loaded
     assert not loaded & {"numba", "pandas", "matplotlib", "scipy.stats"}
+
+
+def test_anova_select_and_standard_errors(run):
+    assert "clustered by firm (12) and year (8)" in run(
+        "fit", "data.csv", "y ~ x", "--cluster", "firm", "--cluster", "year"
+    )
+    assert "lag 2" in run("anova", "data.csv", "y ~ x * g", "--type", "3", "--vcov", "HAC", "--lags", "2")
+    for method in ("subsets", "stepwise"):
+        assert run("select", "data.csv", "y ~ x + h + w", "--method", method).startswith("y ~ x + h\n")

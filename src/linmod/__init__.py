@@ -13,10 +13,16 @@ from linmod.errors import LinmodError, LinmodWarning
 
 if TYPE_CHECKING:
     from linmod import datasets as datasets
+    from linmod.edges.models import table as table
     from linmod.results.api import fit as fit
     from linmod.results.api import fit_arrays as fit_arrays
     from linmod.results.api import load as load
+    from linmod.results.choice import Subsets as Subsets
+    from linmod.results.choice import best_subsets as best_subsets
+    from linmod.results.choice import compare as compare
+    from linmod.results.choice import stepwise as stepwise
     from linmod.results.fit import Fit as Fit
+    from linmod.stats.covariance import Test as Test
 
 __version__ = "0.1.0"
 
@@ -26,6 +32,12 @@ _HOMES = {
     "fit": "results.api",
     "fit_arrays": "results.api",
     "load": "results.api",
+    "compare": "results.choice",
+    "best_subsets": "results.choice",
+    "stepwise": "results.choice",
+    "Subsets": "results.choice",
+    "table": "edges.models",
+    "Test": "stats.covariance",
 }
 __all__ = ["LinmodError", "LinmodWarning", "datasets", *_HOMES]
 

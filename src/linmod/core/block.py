@@ -150,7 +150,9 @@ class Block:
         """The weighted sum of the rows of W in each group."""
         dense, large, width = self.layout.dense_places, self.cells.large, self.layout.width + 1
         pairs = np.array([(0, j) for j in range(len(dense))])
-        found = primitives.add_by_code(self._dense(), self.centres, weights, pairs, codes, groups, large)
+        found = primitives.add_by_code(
+            self._dense(), self.centres, weights, pairs, codes, groups, large, False
+        )
         if self.layout.is_plain and len(dense) == self.layout.width:
             return found
         sums = np.zeros((groups, width))

@@ -133,7 +133,7 @@ def add_by_code(
     facts: Array,
     out: Array,
 ) -> None:
-    """out[code, :, k] = the sum of weight * z[pairs[k, 0]] * z[pairs[k, 1]], and its rounding error."""
+    """out[code, :, k] = the sum of weight * z[pairs[k, 0]] * z[pairs[k, 1]], and, given room, its error."""
     pitch, terms = z.strides[0], _address(z) + (1 + len(columns)) * z.strides[0]
     for start in range(0, len(codes), RUN):
         count = min(RUN, len(codes) - start)
@@ -145,8 +145,15 @@ def add_by_code(
                 store(terms + k * pitch + i, load(scale + i) * load(left + i) * load(right + i))
         for i in range(count):
             cell = _address(out) + codes[start + i] * out.strides[0]
+            later = _address(out) + codes[min(start + i + 16, len(codes) - 1)] * out.strides[0]
             for k in range(0, len(pairs), LANES):
-                _add_to(cell + 8 * k, out.strides[1], gather(terms + k * pitch + 8 * i, pitch))
+                values = gather(terms + k * pitch + 8 * i, pitch)
+                prefetch(later + 8 * k)
+                if out.shape[1] == 2:
+                    prefetch(later + out.strides[1] + 8 * k)
+                    _add_to(cell + 8 * k, out.strides[1], values)
+                else:
+                    store(cell + 8 * k, load(cell + 8 * k) + values)
 
 
 @compiled

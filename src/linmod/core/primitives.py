@@ -135,25 +135,26 @@ def add_by_code(
     codes: Array,
     cells: int,
     large: bool,
+    compensated: bool = True,
 ) -> Array:
     """For each code, the weighted sum of Z[i] Z[j] for each (i, j) in `pairs`.
 
-    The sums are compensated: one cell may hold every row, and a plain running sum of a repeated
+    Cross-products need `compensated` sums: one cell may hold every row, and a plain running sum of a repeated
     value rounds the same way each time.
     """
     if large or len(codes) * len(pairs) > 8 * LARGE:
         from linmod.core import kernels
 
-        out = _aligned(cells, 2, -(-len(pairs) // kernels.LANES) * kernels.LANES)
+        out = _aligned(cells, 1 + compensated, -(-len(pairs) // kernels.LANES) * kernels.LANES)
         buffers = _buffers(len(columns), len(columns) + 1 + out.shape[2])
         codes = np.require(codes, np.intp, ["C", "W"])
         kernels.add_by_code(_addresses(columns), centres, _padded(weights), pairs, codes, *buffers, out)
-        return out[:, 0, : len(pairs)] + out[:, 1, : len(pairs)]
+        return out[:, 0, : len(pairs)] + out[:, 1, : len(pairs)] if compensated else out[:, 0, : len(pairs)]
     z, out = shifted(columns, centres, len(codes)), np.empty((len(pairs), cells))
     weighted = z if weights is None else z * weights
     for k, (i, j) in enumerate(pairs.tolist()):
         terms = weighted[j] * z[i] if i else weighted[j]
-        if len(codes) < 256 or (weights is None and not i and not j):
+        if not compensated or len(codes) < 256 or (weights is None and not i and not j):
             out[k] = np.bincount(codes, terms, cells)
             continue
         grid = 4 * np.abs(terms).sum()  # parts that are multiples of ulp(grid) add exactly

@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from itertools import chain, islice
 from typing import Any, TypeVar
@@ -81,6 +81,12 @@ def serial_blas() -> Iterator[None]:
             state.blas_holders -= 1
             if not state.blas_holders:
                 state.blas_limit.restore_original_limits()
+
+
+def quiet_blas(rows: float, width: int) -> AbstractContextManager[None]:
+    """Serial BLAS for the algebra between passes, unless that is tiny, or large enough to need every core.
+    After a threaded call its workers spin for a while, and would slow the next pass."""
+    return serial_blas() if rows * width > 2**18 and width < 1000 else nullcontext()
 
 
 def ordered_map(work: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:

@@ -11,25 +11,26 @@ from linmod.stats import coefficients, goodness
 from linmod.stats.wording import UNDEFINED, digits_for, number, p_clause, p_value, short
 
 if TYPE_CHECKING:
+    from linmod.passes.model import Model
     from linmod.results.fit import Fit
     from linmod.stats.covariance import Test
 
 
 def summary(fit: Fit, level: float = 0.95) -> Page:
-    parts: list[Part] = [Heading(fit.formula), Lines([describe(fit)])]
+    parts: list[Part] = [Heading(fit.formula), describe(fit)]
     parts += [coefficient_grid(fit, level), Lines(figures(fit))]
     return Page([*parts, Bullets(fit.notes)] if fit.notes else parts)
 
 
-def describe(fit: Fit) -> str:
+def describe(fit: Fit) -> Lines:
     model = fit._model
     roles = model.design.recipe.roles
     rows = counted(model.account.used, "row")
     if roles.counts:
         rows = f"{counted(model.account.nobs, 'observation')} ({rows} counted by {roles.counts})"
     weighted = f", weighted by {roles.weights}" if roles.weights else ""
-    absorbed = f" Absorbed: {model.absorbed.describe()}." if model.absorbed else ""
-    return f"Least squares on {rows}{weighted}.{absorbed} Standard errors: {fit.vcov}."
+    absorbed = [f"Absorbed: {model.absorbed.describe()}"] if model.absorbed else []
+    return Lines([f"Least squares on {rows}{weighted}", *absorbed, f"Standard errors: {fit.vcov}"])
 
 
 def coefficient_grid(fit: Fit, level: float = 0.95) -> Grid:
@@ -85,3 +86,11 @@ def test_text(test: Test) -> str:
     return Page(
         [Lines([test.name, f"Null hypothesis: {test.null}", result, *[test.note] * bool(test.note)])]
     ).to_text()
+
+
+def subsets_page(model: Model, scores: dict[str, Any]) -> Page:
+    heading = (
+        f"Best subsets for {model.design.formula.response.label}, on {counted(model.account.used, 'row')}"
+    )
+    terms = [f"{size}: {found}" for size, found in zip(scores["size"], scores["terms"], strict=True)]
+    return Page([Heading(heading), Grid.of({k: v for k, v in scores.items() if k != "terms"}), Lines(terms)])

@@ -44,9 +44,10 @@ def spline(knots: tuple[float, ...], degree: int, natural: bool) -> Any:
 
 
 def spline_columns(x: Array, knots: tuple[float, ...], degree: int, natural: bool) -> list[Array]:
-    """Past the boundary, bs() continues its outer polynomials and ns() goes on straight."""
+    """Past the boundary, bs() continues its outer polynomials and ns() goes on straight.
+    An imaginary part of x is a step along the tangent, too."""
     basis = spline(knots, degree, natural)
-    inside = np.clip(x, knots[0], knots[-1]) if natural else x
-    values, outside = basis(inside), np.flatnonzero(inside != x)
+    inside = np.clip(x.real, knots[0], knots[-1]) if natural else x.real
+    values, outside = basis(inside).astype(x.dtype, copy=False), np.flatnonzero(inside != x)
     values[outside] += (x - inside)[outside, None] * basis(inside[outside], nu=1)
     return list(values.T)

@@ -24,6 +24,7 @@ from linmod.formula.values import Labels, days_of, labels_of
 
 Learned = Mapping[Node, tuple[float, ...]]
 
+STEP = 2.0**-100  # relative size of the imaginary step that gives a derivative
 _MOST_MULTIPLIED = 64  # whole powers up to this are products, so that they can carry their rounding
 
 
@@ -31,7 +32,7 @@ class Scope:
     """Evaluates expressions on columns of float64 or Labels, each once.
 
     With `careful`, arithmetic is in double-double. Comparisons and factors read `plain`, which
-    matters only when the columns have been nudged to measure the effect of rounding.
+    matters when the columns have been nudged: by their rounding, or by an imaginary step.
     """
 
     def __init__(
@@ -94,7 +95,8 @@ class Scope:
         if op == "^":
             return _power(*values)
         if op == "%%":
-            return np.mod(*((self.plain or self).value(arg) for arg in node.args))
+            whole = np.floor_divide(*((self.plain or self).value(arg) for arg in node.args))
+            return values[0] - values[1] * whole
         return values[0] * values[1] if op == "*" else values[0] / values[1]
 
     def _compare(self, node: Node) -> Any:
@@ -133,6 +135,8 @@ class Scope:
             return np.where(rounded(x) != 0, *map(rounded, others)) + 0.0 * rounded(x)
         if function in ("floor", "ceiling") and self.plain:
             return self.plain.value(node)
+        if function == "abs":
+            return x * np.sign(rounded(x).real)
         if function in ELEMENTWISE:
             result = ELEMENTWISE[function](rounded(x), *map(rounded, others))
             return result / np.log(options["base"]) if options else result
@@ -150,7 +154,12 @@ class Scope:
 
 def _power(base: Any, exponent: Any) -> Any:
     exponent = rounded(exponent)
-    if np.ndim(exponent) or not 0 < abs(exponent) <= _MOST_MULTIPLIED or exponent != int(exponent):
+    if (
+        np.ndim(exponent)
+        or np.iscomplexobj(exponent)
+        or not 0 < abs(exponent) <= _MOST_MULTIPLIED
+        or exponent != int(exponent)
+    ):
         return np.power(rounded(base), exponent)
     squares = [base]
     while 2 ** len(squares) <= abs(exponent):

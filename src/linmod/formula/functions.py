@@ -71,9 +71,13 @@ def literal(node: Node) -> Any:
     raise node.error('A constant is needed here, such as 3, "b", True or c(1, 2).')
 
 
-@lru_cache(maxsize=4096)
 def call_of(node: Node) -> Call:
     """A call with its arguments matched to their names, and checked."""
+    return _matched(node, node.source, node.start)  # equal calls elsewhere must not lend their places
+
+
+@lru_cache(maxsize=4096)
+def _matched(node: Node, _source: str, _start: int) -> Call:
     function = _SYNONYMS.get(node.value, node.value)
     if function not in _SIGNATURES:
         known = [*_SIGNATURES, "factor"]

@@ -7,6 +7,7 @@ import numpy as np
 
 from linmod.core.basis import Basis
 from linmod.core.solve import Solver
+from linmod.core.threads import quiet_blas
 from linmod.core.wide import Array
 from linmod.errors import LinmodError, counted
 from linmod.formula.design import Design, design_of, ordered_levels
@@ -31,7 +32,8 @@ def fit_model(recipe: Recipe, source: Source, notes: Sequence[str] = ()) -> Mode
     gram, basis, squares = starting_point(design, sums)
     passes = Rereader(Reader(design, selector), source, Seen(account.used, sums.ranges.checksums))
     solver = Solver(design.p, account.nobs, squares, sums.products.dense[0, 0], design.precision, passes)
-    solution = solver.solve(gram, basis)
+    with quiet_blas(account.rows, design.p):
+        solution = solver.solve(gram, basis)
     return Model(
         design, account, sums.ranges, solution, source, (*source.notes(recipe.kinds), *notes), source.pandas
     )

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 from linmod.core.solution import Solution
+from linmod.core.wide import Array
 from linmod.errors import LinmodError
 from linmod.formula.design import Design
 from linmod.passes.reread import Reader, Rereader, Seen
@@ -58,17 +59,30 @@ class Model:
             max(float(self.ranges.sums[self.design.recipe.numbers[name]] / self.account.nobs), low), high
         )
 
+    def without_rows(self) -> Model:
+        return replace(self, source=None)
+
+    def estimable(self, functions: Array) -> Array:
+        """Whether the data determines each linear function of the coefficients."""
+        return self.solution.estimable(functions)
+
+    def refuse_absorbed(self, what: str, instead: str) -> None:
+        if self.absorbed is not None:
+            raise LinmodError(
+                f"{what} cannot be had with absorbed effects, whose leverage and variance are unknown. {instead}"
+            )
+
+    def reader(self) -> Reader:
+        recipe = self.design.recipe
+        selector = partial(select, recipe, trusted=() if self.account.missing else recipe.self_checking)
+        return Reader(
+            self.design, selector if self.absorbed is None else partial(self.absorbed.select, selector)
+        )
+
     def reread(self) -> Rereader:
         if self.source is None:
             raise LinmodError(
                 "This needs the rows, which this model does not hold. "
                 "Supply the data that it was fitted to: fit.with_data(data)."
             )
-        recipe = self.design.recipe
-        trusted = () if self.account.missing else recipe.self_checking
-        selector = partial(select, recipe, trusted=trusted)
-        if self.absorbed is not None:
-            selector = partial(self.absorbed.select, selector)
-        return Rereader(
-            Reader(self.design, selector), self.source, Seen(self.account.used, self.ranges.checksums)
-        )
+        return Rereader(self.reader(), self.source, Seen(self.account.used, self.ranges.checksums))

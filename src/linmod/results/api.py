@@ -7,6 +7,7 @@ from linmod.errors import LinmodError
 from linmod.formula.recipe import Roles
 from linmod.formula.syntax import quoted
 from linmod.passes.fitting import fit_model
+from linmod.passes.model import Model
 from linmod.passes.schema import match
 from linmod.results import storage
 from linmod.results.atomic import PathLike
@@ -14,7 +15,7 @@ from linmod.results.fit import Fit
 from linmod.results.options import column_name, column_names, strict
 from linmod.sources.arrays import named_columns
 from linmod.sources.opening import source_of
-from linmod.stats.covariance import Covariance
+from linmod.stats import sandwich
 
 
 @strict
@@ -40,11 +41,16 @@ def fit(
         cluster: One or two columns of cluster labels. The default `vcov` is then "CR1".
         lags: The Newey-West lag, for "HAC".
     """
-    roles = Roles(
-        column_name("weights", weights), column_name("counts", counts), column_names("cluster", cluster)
-    )
-    model = fit_model(*match(formula, source_of(data), roles))
-    return Fit(model, Covariance(model.df_resid))
+    choice = sandwich.choose(vcov, column_names("cluster", cluster), lags)
+    model = fitted_model(formula, data, weights, counts, choice.cluster)
+    return Fit(model, sandwich.covariance_of(model, choice))
+
+
+def fitted_model(
+    formula: str, data: Any, weights: str | None, counts: str | None, others: tuple[str, ...]
+) -> Model:
+    roles = Roles(column_name("weights", weights), column_name("counts", counts), others)
+    return fit_model(*match(formula, source_of(data), roles))
 
 
 @strict

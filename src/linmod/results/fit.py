@@ -3,26 +3,42 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from linmod.core.wide import Array
-from linmod.errors import LinmodWarning
+from linmod.errors import LinmodError, LinmodWarning
 from linmod.passes.model import Model
 from linmod.passes.rows import per_row, reduce_rows
 from linmod.results import storage
 from linmod.results.atomic import PathLike
 from linmod.results.estimates import Estimates
-from linmod.results.options import strict
+from linmod.results.options import column_names, strict
 from linmod.sources.arrays import matrix_source
 from linmod.sources.base import table
 from linmod.sources.opening import source_of
-from linmod.stats import coefficients, goodness, notes, prediction
-from linmod.stats.covariance import Covariance
+from linmod.stats import (
+    anova,
+    coefficients,
+    goodness,
+    hypotheses,
+    logged,
+    margins,
+    notes,
+    prediction,
+    sandwich,
+    slopes,
+    validation,
+)
+from linmod.stats.covariance import Covariance, Test
 from linmod.stats.prediction import Interval
+
+Names = str | Sequence[str] | None
+At = Mapping[str, Any] | None
 
 
 def _read_only(values: Array) -> Array:
@@ -39,7 +55,7 @@ class Fit:
 
     _model: Model
     _covariance: Covariance
-    _smearing: float | None = None
+    _saved_smearing: float | None = None
 
     def __repr__(self) -> str:
         from linmod.edges.summary import summary
@@ -53,6 +69,11 @@ class Fit:
 
     def _table(self, columns: dict[str, Any]) -> Any:
         return table(columns, self._model.pandas)
+
+    def _inferences(self, columns: dict[str, Any]) -> Any:
+        """A table that names its covariance, unless that is the classical one."""
+        named = {} if self._covariance.kind == "classical" else {"vcov": [self.vcov] * len(columns["term"])}
+        return self._table(columns | named)
 
     @property
     def formula(self) -> str:
@@ -115,6 +136,83 @@ class Fit:
         log_lik aic bic`, and `within_r2` with absorbed effects."""
         return goodness.glance(self._model, self._covariance)
 
+    @strict
+    def with_vcov(self, kind: str | None = None, *, cluster: Names = None, lags: int | None = None) -> Fit:
+        """A new Fit whose tests, intervals, tables and plots all use this covariance. See `fit` for the kinds."""
+        choice = sandwich.choose(kind, column_names("cluster", cluster), lags)
+        return replace(self, _covariance=sandwich.covariance_of(self._model, choice))
+
+    @strict
+    def anova(self, type: int = 2) -> Any:
+        """A row for each term, then `Residuals`: `term df sum_sq mean_sq statistic p_value`.
+
+        `type` is 1, 2 or 3. Under a robust covariance the tests are Wald tests.
+        """
+        return self._inferences(anova.anova(self._model, self._covariance, type))
+
+    @strict
+    def test(self, *equations: str) -> Test:
+        """A joint Wald F test of linear hypotheses, such as `test("a = b", "c + 2 * d = 1")`."""
+        return hypotheses.wald_test(self._model, self._covariance, equations)
+
+    @strict
+    def estimate(self, *functions: str, level: float = 0.95) -> Any:
+        """Functions of the coefficients, such as `estimate("a / b")`, by the delta method, in `tidy` columns."""
+        return self._inferences(hypotheses.delta_method(self._model, self._covariance, functions, level))
+
+    @strict
+    def means(self, factor: Names, *, by: Names = None, at: At = None, level: float = 0.95) -> Any:
+        """The adjusted mean of each level, with equal weight on the other factors' levels and the
+        covariates at their means.
+
+        Args:
+            factor: A factor, or several for their combinations.
+            by: Factors within whose levels the means are taken.
+            at: Other values to hold columns at, such as `{"age": 30}`.
+            level: The intervals' coverage.
+        """
+        names = column_names("factor", factor), column_names("by", by)
+        return self._inferences(margins.means(self._model, self._covariance, *names, at, level))
+
+    @strict
+    def pairs(
+        self,
+        factor: Names,
+        *,
+        by: Names = None,
+        at: At = None,
+        adjust: Literal["tukey", "holm", "bonferroni", "none"] | None = None,
+        control: Any = None,
+        level: float = 0.95,
+    ) -> Any:
+        """The differences between adjusted means, level i minus level j for i < j, Tukey-adjusted.
+
+        With `control`, each other level minus that one, Holm-adjusted. `by` and `at` are as in `means`.
+        """
+        names = column_names("factor", factor), column_names("by", by)
+        return self._inferences(
+            margins.pairs(self._model, self._covariance, *names, at, level, adjust, control)
+        )
+
+    @strict
+    def slopes(self, variable: str, *, by: Names = None, at: At = None, level: float = 0.95) -> Any:
+        """The average marginal effect of a numeric column, through its interactions and curves.
+
+        `by` averages within groups of rows, and `at` holds columns at given values.
+        """
+        return self._inferences(
+            slopes.slopes(self._model, self._covariance, variable, column_names("by", by), at, level)
+        )
+
+    @strict
+    def cross_validate(self, folds: int | None = None, *, seed: int = 0) -> dict[str, Any]:
+        """The `rmse` of predictions for rows left out: one at a time, or in seeded random folds."""
+        return validation.cross_validate(self._model, folds, seed)
+
+    @cached_property
+    def _smearing(self) -> float | None:
+        return self._saved_smearing or logged.smearing(self._model)
+
     @cached_property
     def _predictor(self) -> prediction.Predictor:
         return prediction.Predictor.of(self._model, self._covariance)
@@ -123,7 +221,8 @@ class Fit:
         self, new: Any, interval: Interval, level: float, weights: str | float | None, back_transform: Any
     ) -> tuple[prediction.Prediction, Any]:
         source = matrix_source(new, list(self._model.design.formula.inputs)) or source_of(new)
-        return prediction.prepare(self._predictor, source, interval, level, weights, None)
+        back = logged.BackTransform.of(self._model, back_transform, lambda: self._smearing)
+        return prediction.prepare(self._predictor, source, interval, level, weights, back)
 
     @strict
     def predict(
@@ -133,7 +232,7 @@ class Fit:
         level: float = 0.95,
         *,
         weights: str | float | None = None,
-        back_transform: Any = None,
+        back_transform: Literal["median", "mean"] | None = None,
     ) -> Any:
         """A row for each row of `new`: `prediction std_error status`, and `low high` with an interval.
 
@@ -157,8 +256,13 @@ class Fit:
         source = source_of(data).prepared(self._model.design.recipe.kinds)
         model = replace(self._model, source=source, pandas=source.pandas)
         reduce_rows(model, lambda rows: None, lambda a, b: None)
-        return replace(self, _model=model)
+        found, covariance = replace(self, _model=model), self._covariance
+        return found.with_vcov("CR2", cluster=covariance.cluster) if covariance.kind == "CR2" else found
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON, without any data rows. `linmod.load` reads it."""
-        storage.save(path, self._model, self._covariance, self._smearing)
+        try:
+            smearing = self._smearing
+        except LinmodError:  # the rows are gone, which must not keep the model from being saved
+            smearing = None
+        storage.save(path, self._model, self._covariance, smearing)

@@ -26,6 +26,7 @@ from linmod.passes.model import Model
 from linmod.passes.summary import Account, Ranges
 from linmod.results.atomic import PathLike, replacing
 from linmod.results.fields import Fields, packed
+from linmod.stats.clusters import Satterthwaite
 from linmod.stats.covariance import Covariance
 from linmod.stats.notes import lost_levels
 
@@ -248,7 +249,7 @@ def _read_solution(fields: Fields, design: Design) -> Solution:
 
 
 def _covariance_fields(covariance: Covariance) -> dict[str, Any]:
-    meat, blind = covariance.meat, covariance.blind
+    meat, blind, found = covariance.meat, covariance.blind, covariance.satterthwaite
     return {
         "kind": covariance.kind,
         "label": covariance.label,
@@ -258,7 +259,9 @@ def _covariance_fields(covariance: Covariance) -> dict[str, Any]:
         "meat": None if meat is None else packed(np.triu(meat)),
         "blind_count": 0 if blind is None else blind.shape[1],
         "blind": None if blind is None else packed(blind),
-        "satterthwaite": None,
+        "satterthwaite": None
+        if found is None
+        else {k: np.nan_to_num(df).tolist() for k, df in found.known.items()},
         "notes": list(covariance.notes),
     }
 
@@ -267,7 +270,16 @@ def _read_covariance(fields: Fields, model: Model) -> Covariance:
     rank, blind = model.solution.rank, fields.count("blind_count")
     if blind > rank:
         raise ValueError("its covariance does not match its rank")
+    satterthwaite = None
+    if fields.optional("satterthwaite", dict):
+        sizes = len(model.names), rank - (model.solution.constant is not None), rank
+        known = {
+            name: fields.part("satterthwaite").array(name, n)
+            for name, n in zip(Covariance.KNOWN, sizes, strict=True)
+        }
+        satterthwaite = Satterthwaite({name: np.where(df > 0, df, np.nan) for name, df in known.items()})
     return Covariance(
+        satterthwaite=satterthwaite,
         df=fields.get("df", float),
         kind=fields.get("kind", str),
         cluster=fields.texts("cluster"),

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from linmod.core.wide import Array
+from linmod.core.wide import Array, Wide, rounded
 from linmod.passes.model import Model
 from linmod.stats.covariance import Covariance
 from linmod.stats.distributions import t_critical, t_p_value
@@ -33,6 +33,16 @@ def covariance_matrix(model: Model, covariance: Covariance) -> Array:
     return (matrix + matrix.T) / 2
 
 
+def linear_estimates(
+    model: Model, covariance: Covariance, functions: Wide | Array
+) -> tuple[Array, Array, Any]:
+    """The estimates, standard errors and degrees of freedom of rows of the raw design; NaN if inestimable."""
+    solution = model.solution
+    estimate, rows = solution.linear(solution.basis.rows(functions).high)
+    known = np.where(model.estimable(rounded(functions)), 1.0, np.nan)
+    return estimate * known, model.sigma * covariance.spread(rows) * known, covariance.df_of(rows)
+
+
 def inference(estimate: Array, std_error: Array, df: Any, level: float) -> dict[str, Array]:
     """The columns of `tidy`. An exact fit has standard errors of 0, and nothing to test."""
     statistic = estimate / np.where(std_error > 0, std_error, np.nan)
@@ -48,6 +58,6 @@ def inference(estimate: Array, std_error: Array, df: Any, level: float) -> dict[
 
 
 def tidy(model: Model, covariance: Covariance, level: float = 0.95) -> dict[str, Any]:
-    df = covariance.df_of(model.solution.root[model.hidden :])
+    df = covariance.df_of(None, "coefficients")
     columns = inference(estimates(model), standard_errors(model, covariance), df, level)
     return {"term": list(model.names), **columns, **({"df": df} if np.ndim(df) else {})}

@@ -6,12 +6,14 @@ identity, and every other kind is a well-scaled matrix near it.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from linmod.core.wide import Array
+from linmod.errors import listing
+from linmod.passes.model import Model
 from linmod.stats.distributions import f_p_value
 
 NO_VARIANCE = 1e-12  # a smaller share of the largest variance is rounding
@@ -49,6 +51,8 @@ class Covariance:
     satterthwaite: Any = None  # gives each function its own degrees of freedom
     notes: tuple[str, ...] = ()
 
+    KNOWN = ("coefficients", "overall", "effects")
+
     def spread(self, rows: Array) -> Array:
         """The standard error, in units of sigma, of each function given by its row of Q."""
         classical = np.einsum("ij,ij->i", rows, rows)
@@ -63,11 +67,15 @@ class Covariance:
         floor = NO_VARIANCE * classical * self.meat.diagonal().max(initial=0.0)
         return np.sqrt(np.where((variance >= floor) & (hidden <= BLIND * classical), variance, np.nan))
 
-    def df_of(self, rows: Array) -> Any:
-        """The degrees of freedom of each function."""
-        return self.df if self.satterthwaite is None else self.satterthwaite.df_of(rows)
+    def df_of(self, rows: Any, known: str = "") -> Any:
+        """The degrees of freedom of each function. `known` names the rows if they are among KNOWN."""
+        if self.satterthwaite is None:
+            return self.df
+        return self.satterthwaite.known[known] if known else self.satterthwaite.df_of(rows)
 
-    def wald(self, misses: Array, rows: Array | None, sigma: float) -> tuple[float, float, float]:
+    def wald(
+        self, misses: Array, rows: Array | None, sigma: float, known: str = ""
+    ) -> tuple[float, float, float]:
         """F, its denominator df and its p-value, for hypotheses with orthonormal rows of Q.
 
         The classical test does not need the rows. Under CR2 the df is the least among them.
@@ -80,6 +88,21 @@ class Covariance:
             variances, axes = np.linalg.eigh(rows @ self.meat @ rows.T)
             if variances[0] <= NO_VARIANCE * self.meat.diagonal().max() or np.isnan(self.spread(rows)).any():
                 return np.nan, df, np.nan
-            scaled, df = scaled @ axes / np.sqrt(variances), float(np.min(self.df_of(rows)))
+            scaled, df = scaled @ axes / np.sqrt(variances), float(np.min(self.df_of(rows, known)))
         statistic = float(scaled @ scaled / count)
         return statistic, df, float(f_p_value(statistic, count, df))
+
+
+def directions(projector: Array) -> Array:
+    """An orthonormal basis of the span of a projection matrix."""
+    values, vectors = np.linalg.eigh(projector)
+    return vectors[:, values > 0.5]
+
+
+def unknown_errors(model: Model, covariance: Covariance, reason: str) -> Covariance:
+    """The covariance, with a note on the coefficients that it leaves without a standard error."""
+    solution = model.solution
+    unknown = np.flatnonzero(np.isnan(covariance.spread(solution.root)) & solution.kept)
+    names = [model.design.names[j] for j in unknown if j >= model.hidden]
+    note = f"{covariance.kind} gives no standard error for {listing(names, quote=False)}: {reason}."
+    return replace(covariance, notes=(*covariance.notes, note)) if names else covariance

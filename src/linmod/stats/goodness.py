@@ -67,7 +67,7 @@ def figures(
 
 def overall_test(model: Model, covariance: Covariance) -> tuple[float, float, float]:
     """F, its denominator df and its p-value, against a constant or the absorbed effects alone."""
-    return covariance.wald(*explained(model, covariance.meat is not None), model.sigma)
+    return covariance.wald(*explained(model, covariance.meat is not None), model.sigma, "overall")
 
 
 def glance(model: Model, covariance: Covariance) -> dict[str, Any]:

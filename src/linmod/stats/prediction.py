@@ -21,6 +21,7 @@ from linmod.sources import columns
 from linmod.sources.base import Batch, Piece, Request, Source
 from linmod.stats.covariance import Covariance
 from linmod.stats.distributions import t_critical
+from linmod.stats.logged import BackTransform
 
 Interval = Literal["confidence", "prediction"] | None
 
@@ -40,21 +41,22 @@ class Predictor:
     model: Model
     covariance: Covariance
     classical: Form
-    robust: Form | None
-    blind: Form | None
+    robust: tuple[Form | None, ...]  # the meat's positive part, its negative part and its blind directions
     df: float  # under CR2, the least of any effect
 
     @staticmethod
     def of(model: Model, covariance: Covariance) -> Predictor:
         inverse, layout = model.solution.inverse, working_layout(model)
-        robust = blind = None
+        roots: list[Array | None] = []
         if covariance.meat is not None:
             variances, axes = np.linalg.eigh(covariance.meat)
-            robust = Form.of(inverse @ (axes * np.sqrt(np.maximum(variances, 0.0))), layout)
-        if covariance.blind is not None:
-            blind = Form.of(inverse @ covariance.blind, layout)
-        df = covariance.df if covariance.satterthwaite is None else covariance.satterthwaite.least
-        return Predictor(replace(model, source=None), covariance, Form.of(inverse, layout), robust, blind, df)
+            axes *= np.sqrt(np.abs(variances))
+            roots = [axes[:, variances > 0], axes[:, variances < 0], covariance.blind]
+        robust = tuple(
+            None if root is None or not root.size else Form.of(inverse @ root, layout) for root in roots
+        )
+        df = float(np.fmin.reduce(np.ravel(covariance.df_of(None, "effects")), initial=covariance.df))
+        return Predictor(model.without_rows(), covariance, Form.of(inverse, layout), robust, df)
 
     def rows(self, sample: Sample) -> tuple[Array, Array, Array]:
         """The prediction, its standard error and its status, for complete rows."""
@@ -78,13 +80,12 @@ class Predictor:
             status[~estimable_rows(model, cells)] = STATUSES.index("not_estimable")
         status[unseen] = STATUSES.index("unseen_level")
         resid, variance = block.times_and_norms(solution.vector, self.classical)
-        if self.robust is None:
+        if not self.robust:
             return -resid, model.sigma * np.sqrt(variance), status
-        robust, hidden = (
-            0.0 if form is None else block.times_and_norms(solution.vector, form)[1]
-            for form in (self.robust, self.blind)
+        more, less, hidden = (
+            0.0 if form is None else block.times_and_norms(solution.vector, form)[1] for form in self.robust
         )
-        return -resid, model.sigma * self.covariance.spread_of(robust, variance, hidden), status
+        return -resid, model.sigma * self.covariance.spread_of(more - less, variance, hidden), status
 
 
 def estimable_rows(model: Model, cells: Cells) -> Array:
@@ -108,7 +109,7 @@ class Prediction:
     interval: Interval
     critical: float
     weights: str | float  # of the new rows, for a prediction interval
-    back: Any = None  # from the scale of a logged response
+    back: BackTransform | None = None
     tallies: list[Array] = field(default_factory=list)  # of the statuses of batches with gaps
 
     def request(self) -> Request:
@@ -144,7 +145,8 @@ class Prediction:
                 }
             if self.back is not None:
                 result = self.back(result, self.interval)
-        return {**result, "status": _STATUS_NAMES.gather(status)}
+        scale = {} if self.back is None else {"scale": pl.repeat(self.back.label, batch.size, eager=True)}
+        return {**result, "status": _STATUS_NAMES.gather(status), **scale}
 
     def shortfall(self) -> str:
         """What to warn of, after the batches so far."""
@@ -174,7 +176,7 @@ def prepare(
     interval: Interval,
     level: float,
     weights: str | float | None,
-    back: Any,
+    back: BackTransform | None,
 ) -> tuple[Prediction, Source]:
     """The work that predicts a batch of this source."""
     require_choice("interval", interval, (None, "confidence", "prediction"))

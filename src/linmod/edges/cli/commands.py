@@ -11,7 +11,7 @@ import polars as pl
 import linmod
 from linmod.edges.cli.output import csv_of, json_of, page_of, show
 from linmod.edges.page import Heading, Lines, Page
-from linmod.edges.summary import summary
+from linmod.edges.summary import describe, summary
 from linmod.results.atomic import replacing
 from linmod.results.fit import Fit
 from linmod.sources.base import empty_batch, table
@@ -23,7 +23,7 @@ def _source(args: Namespace) -> Any:
 
 
 def _options(args: Namespace) -> dict[str, Any]:
-    return {"weights": args.weights, "counts": args.counts}
+    return {name: getattr(args, name) for name in ("weights", "counts", "vcov", "cluster", "lags")}
 
 
 def _fitted(args: Namespace) -> Fit:
@@ -43,6 +43,26 @@ def fit(args: Namespace) -> None:
     _present(args, _fitted(args))
 
 
+def anova(args: Namespace) -> None:
+    result = _fitted(args)
+    found = result.anova(args.type)
+    heading = Heading(f"Type {'I' * args.type} analysis of variance: {result.formula}")
+    page = page_of(found.drop("vcov", strict=False), heading, describe(result), notes=result.notes)
+    show(args.format, page, found, {"anova": found, "vcov": result.vcov, "notes": result.notes}, result.notes)
+
+
+def select(args: Namespace) -> None:
+    options = _options(args) | {"keep": args.keep}
+    if args.method == "stepwise":
+        if args.max_size is not None:
+            raise linmod.LinmodError("--max-size goes with --method subsets.")
+        return _present(
+            args, linmod.stepwise(args.formula, _source(args), args.criterion or "aic", **options)
+        )
+    found = linmod.best_subsets(args.formula, _source(args), max_size=args.max_size, **options)
+    _present(args, found.best(args.criterion or "bic"), *found._page().parts, subsets=found.tidy())
+
+
 def demo(args: Namespace) -> None:
     result = linmod.fit("price ~ area + age + rooms", linmod.datasets.housing())
     house = result.predict({"area": 120, "age": 10, "rooms": 4}, "prediction", args.level).row(0, named=True)
@@ -55,7 +75,7 @@ def demo(args: Namespace) -> None:
 
 def predict(args: Namespace) -> None:
     work, source = linmod.load(args.model)._prediction(
-        _source(args), args.interval, args.level, args.weights, None
+        _source(args), args.interval, args.level, args.weights, args.back_transform
     )
 
     def frames() -> Iterator[pl.DataFrame]:

@@ -25,6 +25,12 @@ _EXAMPLES = {
         "predict new rows with a saved model, as CSV",
         "linmod predict model.json new.csv --interval prediction > prices.csv",
     ),
+    "anova": ("test each term", 'linmod anova trial.csv "yield ~ variety * site" --type 3'),
+    "select": (
+        "choose terms, and fit the chosen model",
+        'linmod select houses.csv "price ~ ." --criterion bic --keep area',
+        'linmod select houses.csv "price ~ ." --method stepwise',
+    ),
     "demo": ("fit 200 simulated houses and predict a new one", "linmod demo"),
 }
 
@@ -53,6 +59,11 @@ def _model(parser: Any) -> Any:
     group = parser.add_argument_group("the model")
     group.add_argument("--weights", metavar="COLUMN", help="precision weights")
     group.add_argument("--counts", metavar="COLUMN", help="how often each row occurred")
+    group.add_argument("--vcov", metavar="KIND", help="classical, HC0 to HC3, robust, CR1 to CR3, or HAC")
+    group.add_argument(
+        "--cluster", metavar="COLUMN", action="append", help="cluster labels; twice for two ways"
+    )
+    group.add_argument("--lags", type=int, metavar="N", help="the Newey-West lag")
     return parser
 
 
@@ -85,6 +96,22 @@ def build_parser() -> argparse.ArgumentParser:
     _level(predict)
     predict.add_argument("--weights", metavar="COLUMN", help="the new rows' precision, for their interval")
     predict.add_argument("--output", "-o", metavar="FILE", help="write here instead of to standard output")
+
+    predict.add_argument("--back-transform", choices=("median", "mean"), help="for a logged response")
+
+    anova = _model(_command(commands, "anova"))
+    anova.add_argument("--type", type=int, choices=(1, 2, 3), default=2, help="default: 2")
+
+    select = _model(_command(commands, "select"))
+    select.add_argument(
+        "--method", choices=("subsets", "stepwise"), default="subsets", help="default: subsets"
+    )
+    select.add_argument(
+        "--criterion", choices=("aic", "bic", "cp", "adj_r2"), help="default: bic; aic for stepwise"
+    )
+    select.add_argument("--keep", metavar="TERM", action="append", help="a term that stays in")
+    select.add_argument("--max-size", type=int, metavar="N", help="the most terms to try in subsets")
+    _outputs(select)
 
     _outputs(_command(commands, "demo"))
     return parser

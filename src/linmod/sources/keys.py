@@ -1,0 +1,68 @@
+"""Sums by label, for columns with any number of labels: clusters, groups and absorbed effects."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from linmod.core.wide import Array
+from linmod.sources.columns import Column, factorize, level_names, take
+
+Keys = tuple[Column, ...]  # distinct combinations of labels, a column for each part
+
+
+def distinct(columns: Sequence[Column]) -> tuple[Array, Keys]:
+    """Each row's position among the distinct combinations, and those. No value may be missing."""
+    codes, first = factorize(columns[0])
+    keys: Keys = (first,)
+    for column in columns[1:]:
+        inner, values = factorize(column)
+        codes, pairs = factorize(codes * len(values) + inner)
+        old, new = np.divmod(np.asarray(pairs), len(values))
+        keys = (*(take(key, old) for key in keys), take(values, new))
+    return codes, keys
+
+
+def joined(parts: Sequence[Column]) -> Column:
+    """Labels from several batches as one column, even where the batches differ in type."""
+    if all(isinstance(part, np.ndarray) and part.dtype == parts[0].dtype for part in parts):
+        return np.concatenate(parts)
+    series = [pl.Series(part) for part in parts]
+    if len({part.dtype for part in series}) == 1:
+        return pl.concat(series)
+    if all(part.dtype.is_numeric() for part in series):
+        return pl.concat([part.to_frame("key") for part in series], how="vertical_relaxed").to_series()
+    return pl.concat([pl.Series(level_names(part), dtype=pl.String) for part in series])
+
+
+class Keyed(NamedTuple):
+    keys: Keys
+    sums: Array  # a row for each key
+
+    def merge(self, other: Keyed) -> Keyed:
+        pairs = list(zip(self.keys, other.keys, strict=True))
+        if all(
+            isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.array_equal(a, b) for a, b in pairs
+        ):
+            return Keyed(self.keys, self.sums + other.sums)
+        codes, keys = distinct([joined(pair) for pair in pairs])
+        sums = np.zeros((len(keys[0]), *self.sums.shape[1:]), self.sums.dtype)
+        sums[codes[: len(self.sums)]] = self.sums
+        sums[codes[len(self.sums) :]] += other.sums
+        return Keyed(keys, sums)
+
+    def sorted(self) -> Keyed:
+        order = sorting(self.keys)
+        return Keyed(tuple(take(key, order) for key in self.keys), self.sums[order])
+
+
+def sorting(keys: Keys) -> Array:
+    frame = pl.DataFrame({f"key{j}": key for j, key in enumerate(keys)})
+    return frame.select(pl.arg_sort_by(frame.columns)).to_series().to_numpy()
+
+
+def merge_each(first: Sequence[Keyed], second: Sequence[Keyed]) -> list[Keyed]:
+    return [a.merge(b) for a, b in zip(first, second, strict=True)]
