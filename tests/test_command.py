@@ -63,3 +63,13 @@ def test_anova_select_and_standard_errors(run):
     assert "lag 2" in run("anova", "data.csv", "y ~ x * g", "--type", "3", "--vcov", "HAC", "--lags", "2")
     for method in ("subsets", "stepwise"):
         assert run("select", "data.csv", "y ~ x + h + w", "--method", method).startswith("y ~ x + h\n")
+
+
+def test_check_explain_steps_plot_and_report(run, tmp_path):
+    assert len(json.loads(run("check", "data.csv", "y ~ x + z", "--format", "json"))["checks"]) == 6
+    assert "One unit more of x" in run("explain", "data.csv", "y ~ x + z")
+    assert r"\subsection" in run("steps", "data.csv", "y ~ x", "--format", "latex")
+    run("plot", "data.csv", "y ~ x", "--kind", "fit", "-o", "fit.png")
+    run("demo", "--report", "report.html")
+    assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
+    assert 10_000 < (tmp_path / "report.html").stat().st_size < 2_000_000

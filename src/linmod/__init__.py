@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from linmod.results.choice import compare as compare
     from linmod.results.choice import stepwise as stepwise
     from linmod.results.fit import Fit as Fit
+    from linmod.simulation import simulate as simulate
     from linmod.stats.covariance import Test as Test
 
 __version__ = "0.1.0"
@@ -38,6 +39,7 @@ _HOMES = {
     "Subsets": "results.choice",
     "table": "edges.models",
     "Test": "stats.covariance",
+    "simulate": "simulation",
 }
 __all__ = ["LinmodError", "LinmodWarning", "datasets", *_HOMES]
 

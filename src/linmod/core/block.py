@@ -105,6 +105,20 @@ class Block:
             for s in layout.strands.sparse
         ]
 
+    def take(self, rows: Array) -> Block:
+        cells = self.cells
+        values = [None if value is None else value[rows] for value in cells.values]
+        return replace(
+            self, cells=Cells(len(rows), values, [codes[rows] for codes in cells.codes], cells.levels, False)
+        )
+
+    def extended(self, columns: Sequence[Array]) -> Block:
+        """The block with these columns after its own."""
+        cells = replace(self.cells, values=[*self.cells.values, *columns])
+        return Block(
+            cells, self.layout.extended(len(columns)), np.append(self.centres, np.zeros(len(columns)))
+        )
+
     def products(self, weights: Array | None) -> Products:
         """W' diag(weights) W, ready to merge."""
         return self.cells.products(self.layout.strands, self.centres, weights)[0]

@@ -107,6 +107,15 @@ class Layout:
             places[s] = np.where(places[s] == column, self.width, places[s])
             slots.append(len(places))
             places.append(np.array(column))
+        return self._with(places, self.width), slots
+
+    def extended(self, count: int) -> Layout:
+        """The layout with this many more dense columns at the end."""
+        width = self.width + count
+        places = [np.where(found == self.width, width, found) for found in self.places]
+        return self._with([*places, *np.arange(self.width, width)], width)
+
+    def _with(self, places: list[Array], width: int) -> Layout:
         added = len(places) - len(self.places)
         strands = Strands(self.strands.factors + ((),) * added, self.strands.valued + (True,) * added)
-        return Layout(strands, tuple(places), self.width), slots
+        return Layout(strands, tuple(places), width)

@@ -14,7 +14,8 @@ WIDTH = 80
 _LATEX = {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
     ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}", "²": r"\textsuperscript{2}",
-    "`": r"\textasciigrave{}", "\N{MULTIPLICATION SIGN}": r"$\times$", **{letter: "\\" + letter for letter in "&%$#_{}"},
+    "`": r"\textasciigrave{}", "\N{MULTIPLICATION SIGN}": r"$\times$", "·": r"$\cdot$",
+    **{letter: "\\" + letter for letter in "&%$#_{}"},
 }  # fmt: skip
 
 

@@ -41,6 +41,11 @@ class Rows:
         precision = self.sample.precision
         return self.resid if precision is None else self.resid * np.sqrt(precision)
 
+    @property
+    def roots(self) -> Array:
+        precision = self.sample.precision
+        return np.ones(self.sample.size) if precision is None else np.sqrt(precision)
+
     def fitted(self, design: Design) -> Array:
         return self.scope.column(design.formula.response) - self.resid
 

@@ -105,7 +105,7 @@ def merge(recipe: Recipe, first: Summary, second: Summary) -> Summary:
 def summarize(recipe: Recipe, learned: Learned, batch: Batch) -> Summary:
     """Most batches are complete, so the search for missing values waits until a sum is NaN."""
     with np.errstate(all="ignore"):
-        if recipe.self_checking:
+        if recipe.self_checking and batch.size:
             sample = select(recipe, batch, recipe.self_checking)
             if sample.kept is None and (sums := _sums(recipe, learned, sample)):
                 return Summary(account_of(sample), sums)

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from linmod.errors import LinmodError, LinmodWarning
 from linmod.passes.model import Model
 from linmod.passes.rows import per_row, reduce_rows
 from linmod.results import storage
-from linmod.results.atomic import PathLike
+from linmod.results.atomic import PathLike, replacing
 from linmod.results.estimates import Estimates
 from linmod.results.options import column_names, strict
 from linmod.sources.arrays import matrix_source
@@ -24,8 +24,10 @@ from linmod.sources.opening import source_of
 from linmod.stats import (
     anova,
     coefficients,
+    collinearity,
     goodness,
     hypotheses,
+    influence,
     logged,
     margins,
     notes,
@@ -36,6 +38,10 @@ from linmod.stats import (
 )
 from linmod.stats.covariance import Covariance, Test
 from linmod.stats.prediction import Interval
+
+if TYPE_CHECKING:
+    from linmod.edges.findings import Result
+    from linmod.edges.page import Page
 
 Names = str | Sequence[str] | None
 At = Mapping[str, Any] | None
@@ -208,6 +214,98 @@ class Fit:
     def cross_validate(self, folds: int | None = None, *, seed: int = 0) -> dict[str, Any]:
         """The `rmse` of predictions for rows left out: one at a time, or in seeded random folds."""
         return validation.cross_validate(self._model, folds, seed)
+
+    def augment(self) -> Any:
+        """A row for each input row: `fitted resid leverage resid_std resid_student cooks_d dffits covratio`."""
+        return self._model.reread().source.row_table(influence.augment(self._model))
+
+    def dfbetas(self) -> Any:
+        """For each input row and coefficient, how many standard errors the row adds to the estimate."""
+        return self._model.reread().source.row_table(influence.dfbetas(self._model))
+
+    def vif(self) -> Any:
+        """A row for each term: `term df gvif`, the factor `se_factor` by which that widens an interval,
+        and the `condition_index` that carries most of the term's variance."""
+        return self._table(collinearity.vif(self._model))
+
+    @strict
+    def condition_indices(self, *, centred: bool = False) -> Any:
+        """Belsley's condition indices, with the share of each coefficient's variance that goes with each."""
+        return self._table(collinearity.condition_indices(self._model, centred))
+
+    @strict
+    def diagnostic(self, name: str) -> Test:
+        """A test on the residuals: "breusch_pagan", "white", "breusch_godfrey", "durbin_watson", "reset",
+        "shapiro_wilk", "jarque_bera" or "outlier"."""
+        from linmod.stats.diagnostics import diagnostic
+
+        return diagnostic(self._model, name)
+
+    def check(self) -> Result:
+        """Verdicts on linearity, independence, normality, equal variance, collinearity and influence.
+        Its `tidy()` has `assumption verdict evidence advice at_risk code`."""
+        from linmod.edges.findings import check_page
+        from linmod.stats.checks.run import check
+
+        return check_page(self.formula, check(self._model, self._covariance), self._model.pandas)
+
+    @strict
+    def sensitivity(self, term: str, *, level: float = 0.95) -> Result:
+        """Whether the conclusion about a coefficient survives other standard errors and the loss of rows."""
+        from linmod.edges.findings import sensitivity_page
+        from linmod.stats.sensitivity import sensitivity
+
+        found = sensitivity(self._model, self._covariance, term, level)
+        return sensitivity_page(found, self._model.account.used, self._model.pandas)
+
+    @strict
+    def explain(self, term: str | None = None, *, level: float = 0.95) -> Result:
+        """The model, or one predictor, in plain sentences. Its `tidy()` splits each simple slope
+        into the partial slope and what comes through each other term."""
+        from linmod.edges.explanation import explain
+
+        return explain(self._model, self._covariance, term, level)
+
+    def steps(self) -> Page:
+        """The calculation written out, as text or with `to_markdown()` and `to_latex()`."""
+        from linmod.edges.steps import steps
+
+        return steps(self._model, self._covariance)
+
+    @strict
+    def plot(
+        self,
+        kind: str = "diagnostics",
+        *,
+        term: Names = None,
+        ax: Any = None,
+        level: float = 0.95,
+        others: Sequence[Fit] | None = None,
+        truth: Mapping[str, float] | Sequence[float] | None = None,
+    ) -> Any:
+        """A Matplotlib figure.
+
+        Args:
+            kind: "diagnostics", which holds "residuals", "qq", "scale_location" and "leverage"; or "fit",
+                "predicted", "coefficients", "added_variable", "partial_residual", "effects", "plane"
+                or "projection".
+            term: The predictors or coefficients to show.
+            ax: Axes to draw on, one for each panel.
+            level: The coverage of intervals and bands.
+            others: More fits, for "coefficients".
+            truth: The true values, for "coefficients".
+        """
+        from linmod.edges.plots.kinds import plot
+
+        return plot(self, kind, column_names("term", term), ax, level, others, truth)
+
+    @strict
+    def report(self, path: PathLike, *, title: str | None = None) -> None:
+        """Write one self-contained HTML file: findings, coefficients, checks, plots and notes."""
+        from linmod.edges.report import report
+
+        with replacing(path, self._model.reread().source.paths) as file:
+            file.write(report(self, title).encode())
 
     @cached_property
     def _smearing(self) -> float | None:

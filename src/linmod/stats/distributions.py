@@ -36,3 +36,12 @@ def chi2_p_value(statistic: Any, df: Any) -> Any:
 
 def normal_quantile(share: Any) -> Any:
     return _special().ndtri(share)
+
+
+def beta_tails(x: float, a: float, b: float) -> tuple[float, float]:
+    """The areas below and above x."""
+    return _special().betainc(a, b, x), _special().betaincc(a, b, x)
+
+
+def beta_quantile(share: float, a: Any, b: Any) -> Any:
+    return _special().betaincinv(a, b, share)

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linmod.core.products import Products
+from linmod.core.runs import Run
 from linmod.core.threads import quiet_blas
 from linmod.core.wide import Array
 from linmod.errors import LinmodError, counted, listing, require_whole, suggest
@@ -109,14 +110,6 @@ def _heteroskedastic(model: Model, covariance: Covariance) -> Covariance:
     return unknown_errors(model, replace(covariance, blind=blind), reason)
 
 
-class _Windows(NamedTuple):
-    """The Newey-West meat of a run of rows, and the scores at its two ends."""
-
-    meat: Array
-    head: Array
-    tail: Array
-
-
 def _window_sums(scores: Array, lags: int) -> Array:
     """The sum of S S' over the sums S of every lags + 1 neighbouring scores.
 
@@ -130,7 +123,7 @@ def _window_sums(scores: Array, lags: int) -> Array:
     return windows @ windows.T / (lags + 1)
 
 
-def _windows(inverse: Array, lags: int, rows: Rows) -> _Windows:
+def _windows(inverse: Array, lags: int, rows: Rows) -> Run:
     precision, counts = rows.sample.precision, rows.sample.counts
     scores = rows.block.transform(inverse)
     scores *= rows.resid if precision is None else rows.resid * precision
@@ -139,18 +132,8 @@ def _windows(inverse: Array, lags: int, rows: Rows) -> _Windows:
         copies = np.minimum(counts, lags + 1)
         meat = (scores * (counts - copies)) @ scores.T * (lags + 1)
         scores = np.repeat(scores, copies.astype(np.intp), axis=1)
-    ends = scores[:, : lags + 1].copy(), scores[:, -lags - 1 :].copy()
-    return _Windows(meat + _window_sums(scores, lags), *ends)
-
-
-def _join_windows(lags: int, a: _Windows, b: _Windows) -> _Windows:
-    across = (
-        _window_sums(np.hstack([a.tail, b.head]), lags)
-        - _window_sums(a.tail, lags)
-        - _window_sums(b.head, lags)
-    )
-    head, tail = np.hstack([a.head, b.head])[:, : lags + 1], np.hstack([a.tail, b.tail])[:, -lags - 1 :]
-    return _Windows(a.meat + b.meat + across, head, tail)
+    run = Run.of(partial(_window_sums, lags=lags), scores, lags + 1)
+    return run._replace(sums=run.sums + meat)
 
 
 def _newey_west(model: Model, covariance: Covariance) -> Covariance:
@@ -166,8 +149,6 @@ def _newey_west(model: Model, covariance: Covariance) -> Covariance:
     if not model.sigma > 0:
         return covariance
     inverse = model.solution.inverse / model.sigma
-    found = reduce_rows(
-        model, partial(_windows, inverse, lags), partial(_join_windows, lags), width=4 * len(inverse)
-    )
-    covariance = replace(covariance, meat=found.meat * nobs / model.df_resid)
+    found = reduce_rows(model, partial(_windows, inverse, lags), Run.join, width=4 * len(inverse))
+    covariance = replace(covariance, meat=found.sums * nobs / model.df_resid)
     return unknown_errors(model, covariance, "the rows behind them are fitted exactly")

@@ -39,7 +39,7 @@ def p_value(value: float | None) -> str:
 
 
 def p_clause(value: float) -> str:
-    text = p_value(value)
+    text = short(value, 2) if value >= 0.1 else p_value(value)
     return f"p < {text[1:]}" if text[0] == "<" else f"p = {text}"
 
 
@@ -56,3 +56,8 @@ def cell(column: str, value: Any) -> str:
         if column.startswith("df")
         else number(value, 5)
     )
+
+
+def percent(share: float) -> str:
+    """A share, with enough decimals that only the whole shows as 100%."""
+    return next((text for k in range(1, 11) if float((text := f"{share:.{k}%}")[:-1]) != 100), "100%")

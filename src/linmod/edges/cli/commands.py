@@ -4,14 +4,16 @@ import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 import linmod
 from linmod.edges.cli.output import csv_of, json_of, page_of, show
-from linmod.edges.page import Heading, Lines, Page
+from linmod.edges.page import Bullets, Heading, Lines, Page
 from linmod.edges.summary import describe, summary
+from linmod.errors import require_choice
 from linmod.results.atomic import replacing
 from linmod.results.fit import Fit
 from linmod.sources.base import empty_batch, table
@@ -34,6 +36,8 @@ def _present(args: Namespace, result: Fit, *more: Any, **extra: Any) -> None:
     tidy = result.tidy(args.level)
     if args.save:
         result.save(args.save)
+    if args.report:
+        result.report(args.report)
     record = {"formula": result.formula, "vcov": result.vcov, "coefficients": tidy}
     record |= {"statistics": result.glance(), "notes": result.notes, **extra}
     show(args.format, Page([*summary(result, args.level).parts, *more]), tidy, record, result.notes)
@@ -61,6 +65,33 @@ def select(args: Namespace) -> None:
         )
     found = linmod.best_subsets(args.formula, _source(args), max_size=args.max_size, **options)
     _present(args, found.best(args.criterion or "bic"), *found._page().parts, subsets=found.tidy())
+
+
+def check(args: Namespace) -> None:
+    result = _fitted(args)
+    found = result.check()
+    page = Page([*found.parts, *[Bullets(result.notes)] * bool(result.notes)])
+    show(args.format, page, found.tidy(), {"checks": found.tidy(), "notes": result.notes}, result.notes)
+
+
+def explain(args: Namespace) -> None:
+    result = _fitted(args)
+    found = result.explain(args.term, level=args.level)
+    page = Page([*found.parts, *[Bullets(result.notes)] * bool(result.notes)])
+    record = {"text": str(found), "slopes": found.tidy(), "notes": result.notes}
+    show(args.format, page, found.tidy(), record, result.notes)
+
+
+def steps(args: Namespace) -> None:
+    print(getattr(_fitted(args).steps(), f"to_{args.format}")())
+
+
+def plot(args: Namespace) -> None:
+    form = Path(args.output).suffix[1:].lower()
+    require_choice("The ending of --output", form, ("png", "svg", "pdf", "jpg", "jpeg", "eps"))
+    result = _fitted(args)
+    with replacing(args.output, result._model.reread().source.paths) as file:
+        result.plot(args.kind, term=args.term, level=args.level).savefig(file, format=form, dpi=150)
 
 
 def demo(args: Namespace) -> None:

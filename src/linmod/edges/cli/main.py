@@ -31,6 +31,17 @@ _EXAMPLES = {
         'linmod select houses.csv "price ~ ." --criterion bic --keep area',
         'linmod select houses.csv "price ~ ." --method stepwise',
     ),
+    "check": (
+        "judge the assumptions, and say what to do next",
+        'linmod check houses.csv "price ~ area + age"',
+    ),
+    "explain": ("put the fit in plain sentences", 'linmod explain wages.csv "log(wage) ~ school + sex"'),
+    "steps": ("write the calculation out", 'linmod steps points.csv "y ~ x" --format latex'),
+    "plot": (
+        "draw a plot to a PNG, SVG or PDF file",
+        'linmod plot houses.csv "price ~ area + age" --output diagnostics.png',
+        'linmod plot houses.csv "price ~ area + age" --kind effects --term area --output area.svg',
+    ),
     "demo": ("fit 200 simulated houses and predict a new one", "linmod demo"),
 }
 
@@ -74,6 +85,7 @@ def _level(parser: Any) -> None:
 def _outputs(parser: Any) -> None:
     _level(parser)
     parser.add_argument("--save", metavar="MODEL.json", help="write the model, without any rows")
+    parser.add_argument("--report", metavar="OUT.html", help="write a self-contained report")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -112,6 +124,25 @@ def build_parser() -> argparse.ArgumentParser:
     select.add_argument("--keep", metavar="TERM", action="append", help="a term that stays in")
     select.add_argument("--max-size", type=int, metavar="N", help="the most terms to try in subsets")
     _outputs(select)
+
+    _model(_command(commands, "check"))
+
+    explain = _model(_command(commands, "explain"))
+    explain.add_argument("--term", help="only this predictor")
+    _level(explain)
+
+    _model(_command(commands, "steps", ("text", "markdown", "latex")))
+
+    plot = _model(_command(commands, "plot", ()))
+    kinds = "residuals, qq, scale_location, leverage, fit, predicted, coefficients, added_variable, partial_residual"
+    plot.add_argument(
+        "--kind",
+        default="diagnostics",
+        help=f"diagnostics (the default), {kinds}, effects, plane or projection",
+    )
+    plot.add_argument("--term", action="append", help="a predictor or coefficient to show")
+    plot.add_argument("--output", "-o", metavar="FILE", required=True, help="its ending chooses the format")
+    _level(plot)
 
     _outputs(_command(commands, "demo"))
     return parser

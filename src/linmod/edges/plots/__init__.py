@@ -1,0 +1,1 @@
+"""Matplotlib figures. They need no display and leave pyplot alone."""
