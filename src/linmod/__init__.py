@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from linmod.results.api import fit as fit
     from linmod.results.api import fit_arrays as fit_arrays
     from linmod.results.api import load as load
+    from linmod.results.api import read as read
     from linmod.results.choice import Subsets as Subsets
     from linmod.results.choice import best_subsets as best_subsets
     from linmod.results.choice import compare as compare
@@ -40,6 +41,7 @@ _HOMES = {
     "table": "edges.models",
     "Test": "stats.covariance",
     "simulate": "simulation",
+    "read": "results.api",
 }
 __all__ = ["LinmodError", "LinmodWarning", "datasets", *_HOMES]
 

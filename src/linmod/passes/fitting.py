@@ -1,5 +1,6 @@
 """From a recipe and a source to a model."""
 
+import re
 from collections.abc import Sequence
 from functools import partial
 
@@ -21,6 +22,10 @@ from linmod.passes.sample import Selector, select
 from linmod.passes.summary import Account, Summary, Sums
 from linmod.sources.base import Request, Source
 
+_NUMERIC, _MEASURE = (
+    re.compile(r" *[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)? *"),
+    re.compile(r"[-+]?\d[\d.,]*( ?[^\W\d]\D{0,7}| ?°\w?| ?%)"),
+)
 _LEAST_SQUARE, _MOST_SQUARE = 1e-280, 1e280
 
 
@@ -86,9 +91,13 @@ def freeze(recipe: Recipe, learned: Learned, account: Account, sums: Sums) -> tu
 
 def _refuse_false_factor(name: str, typed: str, levels: Sequence[str], nobs: float, declared: bool) -> None:
     """Text that is really an ID, or numbers spoiled by a stray word, must not turn into dummies."""
-    words = [
-        level for level in levels if not level.replace(",", "").replace(".", "").strip("+- ").isdecimal()
-    ]
+    words = [level for level in levels if not _NUMERIC.fullmatch(level)]
+    units = {found[1] if (found := _MEASURE.fullmatch(level)) else None for level in levels}
+    if len(levels) > 12 and len(units) == 1 and None not in units and not declared:
+        raise LinmodError(
+            f"{name!r} holds numbers with a unit, such as {levels[0]!r}. "
+            f"Remove the unit, or write C({typed}) to use it as a factor."
+        )
     spoiled = 0 < len(words) <= 0.2 * len(levels) and len(levels) >= 8
     if not declared and (
         spoiled or (not words and len(levels) > 12 and any("." in level for level in levels))

@@ -1,7 +1,7 @@
 """The functions that make a Fit."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from linmod.errors import LinmodError
 from linmod.formula.recipe import Roles
@@ -14,7 +14,8 @@ from linmod.results.atomic import PathLike
 from linmod.results.fit import Fit
 from linmod.results.options import column_name, column_names, strict
 from linmod.sources.arrays import named_columns
-from linmod.sources.opening import source_of
+from linmod.sources.base import Source
+from linmod.sources.opening import is_paths, source_of
 from linmod.stats import sandwich
 
 
@@ -104,6 +105,43 @@ def fit_arrays(
         cluster=[include(way, "cluster") for way in ways] or None,
         lags=lags,
     )
+
+
+@strict
+def read(
+    path: PathLike | Sequence[PathLike],
+    *,
+    separator: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
+    date_format: str | None = None,
+    missing: str | float | Sequence[str | float] | None = None,
+    text: str | Sequence[str] = (),
+    skip: int | Sequence[int] = (),
+    totals: bool = True,
+) -> Source:
+    """Files with reading options, to pass as `data` when the defaults must ask.
+
+    Args:
+        path: A file, folder or glob, a list of them, or "-" for standard input.
+        separator: The character between cells; " " for any white space.
+        decimal: The decimal mark.
+        encoding: Such as "cp1251".
+        sheet: A workbook's sheet, by name or by number from 1.
+        date_format: In `strptime` codes, such as "%d/%m/%Y".
+        missing: More spellings of a missing number, and the only ones of a missing level.
+        text: Columns to read as text, whatever they look like.
+        skip: Line numbers to leave out, counting from 1.
+        totals: Whether to refuse a row that looks like totals.
+    """
+    from linmod.sources.files.source import files
+    from linmod.sources.files.table import Options
+
+    if not is_paths(path):
+        raise LinmodError(f"read takes a path or a list of them, not a {type(path).__name__}.")
+    given: Any = separator, decimal, encoding, sheet, date_format, missing, text, skip, totals
+    return files(path, Options(*given))
 
 
 def load(path: PathLike) -> Fit:

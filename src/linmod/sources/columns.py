@@ -42,6 +42,23 @@ def column_of(values: Any, name: str) -> Column:
     return _from_objects(list(values), name)
 
 
+def from_arrow(table: Any) -> pl.DataFrame:
+    """An Arrow table or batch. An ordered dictionary keeps its order, as pandas' categories do."""
+    frame, from_pandas = pl.DataFrame(table), b"pandas" in (table.schema.metadata or {})
+    for field, column in zip(table.schema, table.columns, strict=True):
+        if (
+            hasattr(field.type, "ordered")
+            and (field.type.ordered or from_pandas)
+            and frame[field.name].dtype == pl.Categorical
+        ):
+            parts = getattr(column, "chunks", [column])
+            levels = dict.fromkeys(
+                level for part in parts for level in part.dictionary.to_pylist() if level is not None
+            )
+            frame = frame.with_columns(frame[field.name].cast(pl.String).cast(pl.Enum(list(levels))))
+    return frame
+
+
 def _from_array(values: Array, name: str) -> Column:
     if isinstance(values, np.ma.MaskedArray):
         plain = (

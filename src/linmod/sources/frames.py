@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
@@ -11,7 +12,7 @@ import polars as pl
 from linmod.errors import LinmodError
 from linmod.formula.values import Kind
 from linmod.sources.base import Piece, Source, table
-from linmod.sources.columns import Column, as_label, column_of, kind_of
+from linmod.sources.columns import Column, as_label, column_of, from_arrow, kind_of
 
 
 def is_pandas(value: object, kind: str = "DataFrame") -> bool:
@@ -48,8 +49,7 @@ class Frame(Source):
             names = dict.fromkeys(name for row in data for name in row)
             return Frame({name: [row.get(name) for row in data] for name in names}, names, len(data))
         if hasattr(data, "column_names") and hasattr(data, "num_rows"):
-            columns = dict(zip(data.column_names, data.columns, strict=True))
-            return Frame(columns, data.column_names, data.num_rows)
+            return Frame(_ArrowColumns(data), data.column_names, data.num_rows)
         if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pl.Series):
             return Frame.of(pl.DataFrame(data))
         return None
@@ -104,6 +104,14 @@ class Frame(Source):
         if self.pandas:
             result.index = self.index
         return result
+
+
+@dataclass
+class _ArrowColumns:
+    table: Any
+
+    def __getitem__(self, name: str) -> pl.Series:
+        return from_arrow(self.table.select([name])).to_series()
 
 
 def _repeated(names: Iterable[str]) -> set[str]:

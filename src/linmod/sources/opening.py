@@ -12,6 +12,14 @@ from linmod.sources.frames import Frame
 from linmod.sources.streams import Lazy, Stream
 
 
+def is_paths(data: Any) -> bool:
+    """Whether this is a path, or a list of them."""
+    return all(
+        isinstance(item, str | os.PathLike)
+        for item in (data if isinstance(data, list | tuple) and data else [data])
+    )
+
+
 def source_of(data: Any) -> Source:
     if isinstance(data, Source):
         return data
@@ -19,13 +27,10 @@ def source_of(data: Any) -> Source:
         return Lazy(data)
     if (frame := Frame.of(data)) is not None:
         return frame
-    if isinstance(data, str | os.PathLike):
-        path = os.fspath(data)
-        return Lazy(
-            pl.scan_parquet(path)
-            if path.endswith(".parquet")
-            else pl.scan_csv(path, infer_schema_length=None)
-        )
+    if is_paths(data):
+        from linmod.sources.files.source import files
+
+        return files(data)
     if callable(data):
         return Stream(data)
     if isinstance(data, Iterator):

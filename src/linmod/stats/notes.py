@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from linmod.errors import counted, listing
-from linmod.formula.terms import names_in
+from linmod.formula.terms import mentioned, names_in
 from linmod.passes.model import Model
 from linmod.stats.covariance import Covariance
 from linmod.stats.goodness import overall_test, regression_squares
@@ -59,9 +59,20 @@ def _variables(model: Model) -> Iterator[str]:
             yield f"These levels of {node.label} have no rows and were dropped: {listing(unused)}."
         alike: dict[str, list[str]] = {}
         for level in levels:
-            alike.setdefault(level.strip().casefold(), []).append(level)
+            alike.setdefault(level.strip().removesuffix(".").casefold(), []).append(level)
         if twins := [" and ".join(map(repr, found)) for found in alike.values() if len(found) > 1]:
-            yield f"Levels of {node.label} that differ only by case or spaces stay apart: {listing(twins, quote=False)}."
+            shown = listing(twins, quote=False)
+            yield f"Levels of {node.label} that differ only by case, spaces or a full stop stay apart: {shown}."
+    for name in sorted({*design.formula.dot} & {*design.recipe.numbers} - {*mentioned(design.formula.text)}):
+        (low, high), rows = model.range_of(name), model.account.rows
+        if (
+            rows >= 10
+            and low <= 1 + rows - model.account.used
+            and high <= rows
+            and high - low + 1 >= model.account.used
+        ):
+            if model.account.used < rows or abs(model.mean_of(name) - (low + high) / 2) < 1e-9:
+                yield f"'.' took in {name}, which runs from {low:g} to {high:g} like a row number. If so, leave it out."
     for name in design.formula.variables:
         if kinds[name].name == "date":
             yield f"{name} is a date, and counts days since 1970-01-01."

@@ -14,14 +14,20 @@ from linmod.edges.cli.output import csv_of, json_of, page_of, show
 from linmod.edges.page import Bullets, Heading, Lines, Page
 from linmod.edges.summary import describe, summary
 from linmod.errors import require_choice
-from linmod.results.atomic import replacing
+from linmod.results.atomic import refuse_overwriting, replacing
 from linmod.results.fit import Fit
 from linmod.sources.base import empty_batch, table
-from linmod.sources.opening import source_of
 
 
 def _source(args: Namespace) -> Any:
-    return source_of(args.data)
+    names = ("separator", "decimal", "encoding", "sheet", "date_format", "missing", "text", "skip", "totals")
+    source = linmod.read(args.data, **{name: getattr(args, name) for name in names})
+    outputs = [path for name in ("save", "report", "output") if (path := getattr(args, name, None))]
+    if len({Path(path).resolve() for path in outputs}) < len(outputs):
+        raise linmod.LinmodError("--save and --report need different paths.")
+    for path in outputs:  # before any long work
+        refuse_overwriting(path, source.paths)
+    return source
 
 
 def _options(args: Namespace) -> dict[str, Any]:

@@ -62,6 +62,20 @@ def _command(commands: Any, name: str, formats: Sequence[str] = FORMATS) -> Any:
 
 def _data(parser: Any) -> None:
     parser.add_argument("data", metavar="DATA", help="a file, folder or glob; - for standard input")
+    group = parser.add_argument_group("reading, where the defaults must ask")
+    group.add_argument("--separator", metavar="CHAR", help="between cells; 'tab', or ' ' for any white space")
+    group.add_argument("--decimal", metavar="MARK", choices=(".", ","), help="the decimal mark")
+    group.add_argument("--encoding", metavar="NAME", help="such as cp1251")
+    group.add_argument("--sheet", metavar="NAME", help="a workbook's sheet, by name or by number from 1")
+    group.add_argument("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
+    group.add_argument("--missing", metavar="TEXT", action="append", help="a spelling of a missing value")
+    group.add_argument(
+        "--text", metavar="COLUMN", action="append", default=[], help="read this column as text"
+    )
+    group.add_argument(
+        "--skip", metavar="LINE", type=int, action="append", default=[], help="leave this line out"
+    )
+    group.add_argument("--no-totals", dest="totals", action="store_false", help="take no row for totals")
 
 
 def _model(parser: Any) -> Any:

@@ -1,0 +1,355 @@
+"""One column of one file: from cells of text to values, or to a refusal that names the cell."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from linmod.errors import LinmodError, listing
+from linmod.formula.syntax import quoted
+from linmod.formula.values import BOOLEAN, DATE, NUMBER, TEXT, Kind, label_of
+from linmod.sources.columns import factorize
+from linmod.sources.files import dates, numbers
+from linmod.sources.files.rows import SKIP_HINT
+from linmod.sources.files.table import Chunk, Hint, Table, folded, text_series
+
+_JUDGED = 1000  # cells from which a column's kind is decided
+_EVENED = str.maketrans({**numbers.NARROW, **dict.fromkeys("\0\u200b\u200e\u200f\ufeff", "")})
+_TRUTH = {"true": True, "false": False}
+
+
+class Cells:
+    """What a column's spelling turns out to be is settled once, when it first matters."""
+
+    def __init__(self, table: Table, name: str, siblings: Sequence[Cells]) -> None:
+        """`siblings` are the same column in all the files, this one included."""
+        self.table, self.name, self.siblings, self.options = table, name, siblings, table.options
+        self.units: set[str] = set()
+        self.notes: dict[str, None] = {}
+        own = self.options.missing
+        self.no_level = numbers.MISSING_LEVELS if own is None else frozenset(["", *own])
+        self.no_number = numbers.MISSING | {word.lower() for word in own or ()}
+
+    def _typed_in(self, chunk: Chunk) -> pl.Series:
+        """The cells that a person typed as text, stripped."""
+        cells = numbers.stripped(chunk.columns[self.name])
+        return cells.filter(~chunk.typed[self.name]) if chunk.typed else cells
+
+    def _scan(self) -> Iterator[Chunk]:
+        if head := self.table.head():
+            yield head
+        yield from self.table.chunks({self.name: "text"})
+
+    @cached_property
+    def first_values(self) -> list[str]:
+        for chunk in self._scan():
+            cells = chunk.columns[self.name].drop_nulls()
+            cells = (
+                cells
+                if len(cells) <= _JUDGED
+                else cells.filter(~numbers.is_missing(numbers.stripped(cells), self.no_number))
+            )
+            if found := [
+                text for cell in cells.head(_JUDGED) if (text := cell.strip()).lower() not in self.no_number
+            ]:
+                return found
+        return []
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether the first values are numbers as a program writes them."""
+        return (
+            not re.search(r"[^-+.\deE\n]", "\n".join(self.first_values))
+            and not text_series(self.first_values).cast(pl.Float64, strict=False).null_count()
+        )
+
+    @cached_property
+    def kind(self) -> Kind | None:
+        """What most of the first values are; None if there are none. The others will be refused."""
+        values = self.first_values
+        if folded(self.name) in map(folded, self.options.text):
+            return TEXT
+        if not values:
+            return None
+        form = self.options.date_format
+        if form and dates.in_format(values[0], form):
+            return DATE
+        if self.is_plain:
+            return NUMBER
+        tests: dict[Kind, Callable[[str], Any]] = {
+            BOOLEAN: lambda text: text.lower() in _TRUTH,
+            DATE: dates.looks_like_date,
+        }
+        for kind, test in tests.items():
+            if sum(bool(test(text)) for text in values[:40]) > len(values[:40]) / 2:
+                return kind
+        numeric = [text for text in values if re.search(r"\d", text)]
+        if numeric:
+            digits = numbers.take_apart(text_series(numeric)).digits
+            numeric = (
+                text_series(numeric)
+                .filter(numbers.follows(digits, ".") | numbers.follows(digits, ","))
+                .to_list()
+            )
+        return NUMBER if len(numeric) >= len(values) / 2 or len(set(numeric)) > len(set(values)) / 2 else TEXT
+
+    def hint(self, kind: Kind) -> Hint:
+        """What a fast reader may safely try."""
+        if kind.name not in ("number", "code") or self.options.missing is not None or not self.is_plain:
+            return "text"
+        whole = all(re.fullmatch(r"-?[1-9]\d{0,17}|0", text) for text in self.first_values)
+        if kind.name == "code":
+            return "int" if whole and self.kind != TEXT else "text"
+        if whole and self.options.decimal != "." and (self.table.separator != "," or self.options.decimal):
+            return "int"  # a later mark has yet to be judged
+        return "float" if whole or self.decimal == "." else "text"
+
+    def convert(self, chunk: Chunk, kind: Kind) -> pl.Series:
+        cells = chunk.columns[self.name]
+        if cells.dtype != pl.String:
+            return cells
+        if kind.name == "code":
+            return self._codes(chunk)
+        if kind.name == "text":
+            return self._levels(cells)
+        return {"number": self._numbers, "date": self._dates, "boolean": self._booleans}[kind.name](chunk)
+
+    def _refusal(self, chunk: Chunk, bad: pl.Series, wanted: str, fix: str) -> LinmodError:
+        row = int(bad.arg_true()[0])
+        value, line = chunk.columns[self.name][row].strip(), chunk.lines[row]
+        skip = SKIP_HINT.format(line=line)
+        if folded(value) == folded(self.name):
+            return self.table.refusal(line, f"the header is repeated here ({value!r}). {skip}")
+        if row in chunk.marked:
+            return self.table.refusal(
+                line, f"this looks like a row of totals ({chunk.marked[row]!r}). {skip}"
+            )
+        fix = fix.replace("{value}", repr(value[:60]))
+        said = f"{value[:60]!r} in the column {self.name!r} is not {wanted}. Correct it, or {fix}."
+        first = self.table.head()
+        return self.table.refusal(
+            line, said + f" If this is a row of units: {skip}" * bool(first and line in first.lines[:1])
+        )
+
+    @cached_property
+    def decimal(self) -> str | None:
+        """From the column's first cells, else the other columns', else the separator, else all its cells."""
+        head, table = self.table.head(), self.table
+        if self.options.decimal or head is None:
+            return self.options.decimal or "."
+        own = self._typed_in(head)
+        if mark := numbers.decimal_mark(own):
+            return mark
+        if (
+            others := {numbers.decimal_mark(cells.head(200)) for cells in self._neighbours(head)} - {None}
+        ) and len(others) == 1:
+            return others.pop()
+        if (
+            table.separator != ";"
+            and not own.str.contains(",", literal=True).any()
+            and (table.separator == "," or own.str.contains(".", literal=True).any())
+        ):
+            return "."
+        scans = (
+            cells._typed_in(chunk)
+            for cells in (self, *self.siblings)
+            if cells.table.spelled
+            for chunk in cells._scan()
+        )
+        return next(filter(None, map(numbers.decimal_mark, scans)), None)
+
+    def _neighbours(self, head: Chunk) -> Iterator[pl.Series]:
+        for name, cells in list(head.columns.items())[:50]:
+            yield cells.filter(~head.typed[name]) if head.typed else cells
+
+    def _numbers(self, chunk: Chunk, strict: bool = True) -> pl.Series:
+        raw = chunk.columns[self.name]
+        if (
+            self.options.missing is None
+            and not chunk.typed
+            and self.table.separator == ","
+            and self.is_plain
+            and self.options.decimal != ","
+        ):
+            if (
+                not (result := raw.cast(pl.Float64, strict=False)).null_count() > raw.null_count()
+                and self._dots_are_decimal()
+            ):
+                return result
+        cells = numbers.stripped(raw)
+        cells = cells.set(numbers.is_missing(cells, self.no_number), None)
+        typed = pl.Series(chunk.typed[self.name]) if chunk.typed else pl.repeat(False, len(cells), eager=True)
+        marked = (cells.str.contains("[.,]") & ~typed).fill_null(False)
+        decimal = self.decimal if marked.any() else "."
+        result = cells.cast(pl.Float64, strict=False)
+        if decimal != ".":
+            simple = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+            result = simple.set(cells.str.contains(".", literal=True).fill_null(False), None).zip_with(
+                marked, result
+            )
+        unread = (result.is_null() & cells.is_not_null()).arg_true()
+        spelled = numbers.take_apart(cells.gather(unread))
+        if decimal is None and (unclear := marked & numbers.take_apart(cells).digits.is_not_null()).any():
+            row = int(unclear.arg_true()[0])
+            raise self.table.refusal(
+                chunk.lines[row],
+                f"the mark in {cells[row]!r}, in the column {self.name!r}, could be a decimal mark or separate thousands. "
+                "Name the decimal mark with decimal='.' or decimal=',' (--decimal).",
+            )
+        result = result.scatter(unread, numbers.values(spelled, decimal or ".")) if len(unread) else result
+        if strict and (bad := result.is_null() & cells.is_not_null()).any():
+            fix = (
+                "read it as missing with missing={value} (--missing), "
+                + f"or make the column a factor with C({quoted(self.name)})"
+            )
+            if numbers.take_apart(cells.filter(bad).head(1)).digits[0] is not None:
+                raise self._refusal(
+                    chunk,
+                    bad,
+                    f"a number with the decimal mark {decimal!r}",
+                    "name the mark with decimal= (--decimal)",
+                )
+            raise self._refusal(chunk, bad, "a number", fix)
+        if len(unread) and strict:
+            self._check_units(chunk, unread, spelled, result)
+            self.notes[
+                f"{self.name} is written like {cells[unread[0]]!r}, which is read as {label_of(result[unread[0]])}."
+            ] = None
+        elif decimal == "," and marked.any():
+            self.notes[f"{self.name} has decimal commas."] = None
+        codes = text_series(self.options.missing or ()).cast(pl.Float64, strict=False).drop_nulls()
+        return result.set(result.is_in(codes.to_list()).fill_null(False), None) if len(codes) else result
+
+    def _dots_are_decimal(self) -> bool:
+        head = self.table.head()
+        commas = head is not None and any(
+            cells.str.contains(",", literal=True).any() for cells in self._neighbours(head)
+        )
+        return not commas or self.decimal == "."
+
+    def _check_units(
+        self, chunk: Chunk, rows: pl.Series, spelled: numbers.Spelled, result: pl.Series
+    ) -> None:
+        """Signs are dropped without rescaling, which is safe only if the column has one unit."""
+        self.units |= set(spelled.unit.drop_nulls().unique())
+        bare = result.clone().scatter(rows.filter(spelled.unit.is_not_null()), None).abs()
+        shares = (
+            "%" in self.units
+            and bool((bare > 0).any())
+            and bool((bare <= 1).all())
+            and bool((result.abs() > 1).any())
+        )
+        if len(self.units) > 1 or shares:
+            row = int(
+                (bare > 0).arg_true()[0]
+                if shares
+                else rows[int((spelled.unit != spelled.unit.drop_nulls()[0]).arg_max() or 0)]
+            )
+            mixed = (
+                "percentages with what may be shares"
+                if shares
+                else f"the units {listing(sorted(self.units))}"
+            )
+            found = chunk.columns[self.name][row]
+            raise self.table.refusal(
+                chunk.lines[row],
+                f"the column {self.name!r} mixes {mixed} ({found!r}). Convert it to one unit.",
+            )
+
+    def _booleans(self, chunk: Chunk) -> pl.Series:
+        cells = numbers.stripped(chunk.columns[self.name]).str.to_lowercase()
+        result = cells.replace_strict(_TRUTH | {"1": True, "0": False}, default=None, return_dtype=pl.Boolean)
+        if (bad := result.is_null() & ~numbers.is_missing(cells, self.no_number)).any():
+            raise self._refusal(
+                chunk, bad, "True or False", f"read the column as text with text={self.name!r} (--text)"
+            )
+        return result
+
+    @cached_property
+    def date_orders(self) -> list[str]:
+        """The orders that every date in every file allows."""
+        if self is not (first := next(cells for cells in self.siblings if cells.table.spelled)):
+            return first.date_orders
+        orders = list(dates.ORDERS)
+        for cells in (
+            own._typed_in(chunk) for own in self.siblings if own.table.spelled for chunk in own._scan()
+        ):
+            orders = dates.possible_orders(cells.drop_nulls().unique(maintain_order=True), orders)
+            if len(orders) == 1:
+                break
+        return orders
+
+    def _dates(self, chunk: Chunk) -> pl.Series:
+        cells, form = numbers.stripped(chunk.columns[self.name]), self.options.date_format
+        cells = cells.set(numbers.is_missing(cells, self.no_number), None)
+        if not form and (result := dates.iso(cells)) is not None:
+            return result
+        texts, moments = cells.drop_nulls().unique(maintain_order=True), []
+        for text in texts:
+            readings = {dates.in_format(text, form)} - {None} if form else set()
+            readings = readings or {dates.parse(text, order) for order in dates.ORDERS}
+            if len(readings) > 1:
+                readings = {None} if form else {dates.parse(text, order) for order in self.date_orders}
+                self.notes[f"The dates in {self.name} are read with the {self.date_orders[0]}."] = None
+            if len(readings) > 1:
+                ways = " or the ".join(self.date_orders)
+                raise self.table.refusal(
+                    chunk.lines[int((cells == text).arg_true()[0])],
+                    f"{text!r} in the column {self.name!r} could have the {ways}. "
+                    f"Say which with date_format (--date-format), as in {dates.ORDERS[self.date_orders[0]]!r}.",
+                )
+            moments.append(readings.pop())
+        result = cells.replace_strict(texts, pl.Series(moments, dtype=pl.Datetime("us")), default=None)
+        if (bad := result.is_null() & cells.is_not_null()).any():
+            raise self._refusal(
+                chunk,
+                bad,
+                "a date with one clear reading",
+                "use date_format= (--date-format) or missing={value}",
+            )
+        return result
+
+    def _levels(self, cells: pl.Series, no_level: Any = None) -> pl.Series:
+        codes, found = factorize(cells)
+        before = pl.Series(found, dtype=pl.String)
+        after = before
+        if before.str.contains(r"^\s|\s$|\s\s|[^ -~]").any():
+            after = text_series(
+                " ".join(unicodedata.normalize("NFC", text.translate(_EVENED)).split()) for text in before
+            )
+        if (after != before).any():
+            self.notes[f"Stray spaces or Unicode forms in the levels of {self.name} were evened out."] = None
+        absent = after.is_in(list(self.no_level)) if no_level is None else numbers.is_missing(after, no_level)
+        if self.options.missing is None and "NA" in after and self._has_country_codes():
+            raise LinmodError(
+                f"{self.table.label}: 'NA' in the column {self.name!r} could be missing, or a code like its other values. "
+                "Say which with missing='NA' or missing='' (--missing)."
+            )
+        if not absent.any() and after is before:
+            return cells
+        return after.set(absent, None).extend_constant(None, 1).gather(np.where(codes < 0, len(after), codes))
+
+    def _has_country_codes(self) -> bool:
+        return len(set(self.first_values)) > 1 and all(
+            re.fullmatch("[A-Z]{2}|APAC|EMEA|LATAM", text) for text in self.first_values
+        )
+
+    def _codes(self, chunk: Chunk) -> pl.Series:
+        """A label keeps its digits, however many; but a number or a date is one label however it is spelled."""
+        if self.kind in (DATE, BOOLEAN):
+            return self.convert(chunk, self.kind)
+        cells = self._levels(chunk.columns[self.name], self.no_number if self.kind == NUMBER else None)
+        if self.kind != NUMBER:
+            return cells
+        if not cells.str.contains(r"^(-?\d+|.*[A-Za-z].*)$").all():
+            values = self._numbers(chunk, strict=False)
+            if values.null_count() == cells.null_count() and (values.abs() < 2**53).all():
+                return values
+        whole = cells.cast(pl.Int64, strict=False)
+        return whole if whole.cast(pl.String).equals(cells) else cells
