@@ -73,3 +73,8 @@ def test_check_explain_steps_plot_and_report(run, tmp_path):
     run("demo", "--report", "report.html")
     assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
     assert 10_000 < (tmp_path / "report.html").stat().st_size < 2_000_000
+
+
+def test_by(run):
+    assert run("fit", "data.csv", "y ~ x", "--by", "g", "--format", "csv").count("\n") == 7
+    assert "each of 6 groups" in run("fit", "data.csv", "y ~ x", "--by", "g", "--by", "h")

@@ -86,10 +86,8 @@ class Block:
     @staticmethod
     def of_columns(columns: Sequence[Array], size: int, large: bool) -> Block:
         """The constant, followed by these columns."""
-        width = len(columns) + 1
-        strands = Strands(((),) * width, (False,) + (True,) * len(columns))
-        layout = Layout(strands, tuple(np.arange(width)), width)
-        return Block(Cells(size, [None, *columns], [], [], large), layout, np.zeros(width - 1))
+        layout = Layout.plain(len(columns) + 1)
+        return Block(Cells(size, [None, *columns], [], [], large), layout, np.zeros(len(columns)))
 
     def _dense(self) -> list[Array]:
         return [self.cells.values[s] for s in self.layout.strands.dense]
@@ -159,6 +157,12 @@ class Block:
         for place, value in self._sparse():
             full[place, np.arange(self.cells.size)] = value
         return full[:-1]
+
+    def uncentred(self) -> list[Array]:
+        """The columns of W with their centres left on, and without a copy where they are dense."""
+        if self.layout.is_plain and not self.layout.strands.sparse:
+            return [np.broadcast_to(1.0, self.cells.size), *self._dense()]
+        return list(replace(self, centres=0 * self.centres).columns())
 
     def sums(self, weights: Array | None, codes: Array, groups: int) -> Array:
         """The weighted sum of the rows of W in each group."""

@@ -7,11 +7,6 @@ from linmod.core.wide import Array
 _LEAF = 64  # columns that LAPACK takes at once
 
 
-def inverse_root(gram: Array) -> Array:
-    """The upper triangular U with U' gram U = I, for one matrix or a stack of them."""
-    return np.linalg.inv(np.linalg.cholesky(gram).mT)
-
-
 def orthonormalize(gram: Array, floor: Array) -> tuple[Array, Array]:
     """Which columns of W to keep, and the U for which W U is orthonormal, given gram = W'W.
 
@@ -21,7 +16,7 @@ def orthonormalize(gram: Array, floor: Array) -> tuple[Array, Array]:
     size = len(gram)
     if size <= _LEAF:
         try:
-            inverse = inverse_root(gram)
+            inverse = np.linalg.inv(np.linalg.cholesky(gram).T)
         except np.linalg.LinAlgError:
             pass
         else:
@@ -44,3 +39,13 @@ def orthonormalize(gram: Array, floor: Array) -> tuple[Array, Array]:
     inverse[:half, : top.shape[1]], inverse[half:, top.shape[1] :] = top, bottom
     inverse[:half, top.shape[1] :] = top @ -(overlap @ bottom)
     return np.concatenate([first, second]), inverse
+
+
+def inverse_roots(grams: Array) -> Array:
+    """The U of `orthonormalize` for many small matrices, stacked along the last axis; NaN where there is none."""
+    inverse = np.zeros_like(grams)
+    for j in range(len(grams)):
+        overlap = np.einsum("ig,ikg->kg", grams[:j, j], inverse[:j, :j])
+        inverse[j, j] = (grams[j, j] - np.einsum("kg,kg->g", overlap, overlap)) ** -0.5
+        inverse[:j, j] = np.einsum("ikg,kg->ig", inverse[:j, :j], overlap) * -inverse[j, j]
+    return inverse

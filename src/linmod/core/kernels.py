@@ -201,3 +201,35 @@ def exact_sums(columns: Array, factors: Array, size: int, z: Array, facts: Array
                     high, error = two_sum(high, product)
                     low = low + (error + fma(factor, values, splat(0.0) - product))
                 store(_address(out) + k * out.strides[0] + 8 * start + i, high + low)
+
+
+@compiled
+def subtract_by_code(table: Array, codes: Array, out: Array) -> None:
+    """out[:, i] -= table[codes[i]], for four columns at a time while there are so many."""
+    whole = len(out) - len(out) % 4
+    for j in range(0, whole, 4):
+        a, b, c, d = out[j], out[j + 1], out[j + 2], out[j + 3]
+        for i in range(len(codes)):
+            row, k = np.uintp(codes[i]), np.uintp(j)
+            a[i], b[i] = a[i] - table[row, k], b[i] - table[row, j + 1]
+            c[i], d[i] = c[i] - table[row, j + 2], d[i] - table[row, j + 3]
+    for j in range(whole, len(out)):
+        for i in range(len(codes)):
+            out[j, i] -= table[np.uintp(codes[i]), j]
+
+
+@compiled
+def sparse_times(starts: Array, places: Array, values: Array, columns: Array, out: Array) -> None:
+    """out = A @ columns for a square A in CSR form. Two running sums hide the latency."""
+    pitch = columns.strides[0]
+    for k in range(0, pitch, _STEP):
+        first = _address(columns) + k
+        for i in range(len(out)):
+            even = odd = splat(0.0)
+            at, end = np.uintp(starts[i]), np.uintp(starts[i + 1])
+            while at < end:
+                even = madd(splat(values[at]), load(first + pitch * places[at]), even)
+                if (at := at + np.uintp(1)) < end:
+                    odd = madd(splat(values[at]), load(first + pitch * places[at]), odd)
+                at += np.uintp(1)
+            store(_address(out) + k + i * pitch, even + odd)

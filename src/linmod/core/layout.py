@@ -9,7 +9,7 @@ Strand 0 is always the constant.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
@@ -77,6 +77,14 @@ class Layout:
     strands: Strands
     places: tuple[Array, ...]
     width: int
+
+    @staticmethod
+    @lru_cache(maxsize=16)
+    def plain(width: int) -> Layout:
+        """The constant, followed by dense columns."""
+        return Layout(
+            Strands(((),) * width, (False,) + (True,) * (width - 1)), tuple(np.arange(width)), width
+        )
 
     @cached_property
     def dense_places(self) -> Array:

@@ -1,4 +1,4 @@
-"""The four operations on rows that every statistic is built from.
+"""The few operations on rows that every statistic is built from.
 
 Each takes float64 columns and works on Z = [1, columns - centres]. `large` selects the compiled
 kernel. It follows from the size of the input alone, so that one call always gives the same bits
@@ -7,7 +7,7 @@ and a small input never waits for Numba to load.
 
 from collections.abc import Sequence
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -163,6 +163,24 @@ def add_by_code(
     return out.T
 
 
+def less_by_code(
+    columns: Columns, centres: Array, tables: Sequence[Array], codes: Sequence[Array], large: bool
+) -> Array:
+    """The columns less their centres, and less the row of each table that its codes pick."""
+    size = len(codes[0])
+    left = shifted(columns, centres, size)[1:]
+    for table, own in zip(tables, codes, strict=True):
+        if large:
+            from linmod.core import kernels
+
+            kernels.subtract_by_code(
+                np.require(table, float, ["C", "W"]), np.require(own, np.intp, ["C", "W"]), left
+            )
+        else:
+            left -= table.take(own, axis=0).T
+    return left
+
+
 def project(columns: Columns, centres: Array, factors: Array, size: int, large: bool) -> tuple[Array, Array]:
     """factors[0] @ Z, and the sum of (factors[k] @ Z)^2 over the other k, which are upper triangular."""
     if large and (len(columns) < _WIDE or len(factors) == 1):
@@ -185,3 +203,15 @@ def exact_sums(columns: Columns, factors: Array, size: int, large: bool) -> Arra
         kernels.exact_sums(_addresses(columns), np.ascontiguousarray(factors), size, *buffers, out)
         return out[:, :size]
     return matmul(shifted(columns, np.zeros(len(columns)), size).T, factors.T).high.T
+
+
+def sparse_times(matrix: Any, columns: Array, large: bool) -> Array:
+    """A SciPy CSR matrix times some columns."""
+    if not large:
+        return matrix @ columns
+    from linmod.core import kernels
+
+    padded, out = _aligned(2, len(columns), -(-columns.shape[1] // kernels.LANES) * kernels.LANES)
+    padded[:, : columns.shape[1]] = columns
+    kernels.sparse_times(matrix.indptr, matrix.indices, matrix.data, padded, out)
+    return out[:, : columns.shape[1]]

@@ -83,6 +83,16 @@ def serial_blas() -> Iterator[None]:
                 state.blas_limit.restore_original_limits()
 
 
+@contextmanager
+def serial() -> Iterator[None]:
+    """Keep this thread's work to one thread, where another scheduler owns the cores."""
+    before, _state.local.serial = getattr(_state.local, "serial", False), True
+    try:
+        yield
+    finally:
+        _state.local.serial = before
+
+
 def quiet_blas(rows: float, width: int) -> AbstractContextManager[None]:
     """Serial BLAS for the algebra between passes, unless that is tiny, or large enough to need every core.
     After a threaded call its workers spin for a while, and would slow the next pass."""
@@ -113,6 +123,11 @@ def ordered_map(work: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
         finally:
             for future in pending:
                 future.cancel()
+
+
+def meanwhile(work: Callable[[], A]) -> Callable[[], A]:
+    """Start the work on the pool, and give a function that waits for its result."""
+    return _pool(threads).submit(work).result if (threads := thread_count()) > 1 else cache(work)
 
 
 def tree_merge(merge: Callable[[A, A], A], items: Iterable[A]) -> A:

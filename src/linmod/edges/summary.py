@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import polars as pl
+
 from linmod.edges.grid import Grid
 from linmod.edges.page import Bullets, Heading, Lines, Page, Part
 from linmod.errors import counted
+from linmod.sources.base import table
 from linmod.stats import coefficients, goodness
 from linmod.stats.wording import UNDEFINED, digits_for, number, p_clause, p_value, short
 
 if TYPE_CHECKING:
     from linmod.passes.model import Model
     from linmod.results.fit import Fit
+    from linmod.results.grouped import Fits
     from linmod.stats.covariance import Test
 
 
@@ -94,3 +98,30 @@ def subsets_page(model: Model, scores: dict[str, Any]) -> Page:
     )
     terms = [f"{size}: {found}" for size, found in zip(scores["size"], scores["terms"], strict=True)]
     return Page([Heading(heading), Grid.of({k: v for k, v in scores.items() if k != "terms"}), Lines(terms)])
+
+
+def groups_page(fits: Fits, level: float, most: int | None) -> Page:
+    """The first `most` groups, or all."""
+    columns, labels = fits._tidy(level), len(fits._labels)
+    frame = table(columns, False)
+    frame = frame.select(
+        pl.concat_str(frame.columns[:labels], separator=", ").alias("group_"), *frame.columns[labels:]
+    )
+    frame = frame.filter(pl.col("group_").rle_id() < (most or len(fits)))
+    grid = Grid.of(
+        frame.drop("statistic", "note")
+        .rename({"group_": ", ".join(fits._labels) + " "})
+        .to_dict(as_series=False)
+    )
+    notes = [
+        f"{group}: {note}"
+        for group, note in frame.select("group_", "note").drop_nulls().unique(maintain_order=True).rows()
+    ]
+    notes += [f"These are the first {most}; tidy() has all."] * (len(fits) > (most or len(fits))) + list(
+        fits.notes
+    )
+    lines = [
+        f"Least squares in each of {counted(len(fits), 'group')}",
+        f"Standard errors: {fits._choice.kind}",
+    ]
+    return Page([Heading(fits._recipe.formula.text), Lines(lines), grid, *[Bullets(notes)] * bool(notes)])

@@ -42,7 +42,15 @@ def excerpt(
     """
     inverse = model.solution.inverse if with_q else None
     work = partial(_pick, values, min(sample / model.account.nobs, 1.0), run, largest, count, inverse)
-    return reduce_rows(model, work, partial(_merge, largest, count), leverage=leverage, extra=extra, width=12)
+    return reduce_rows(
+        model,
+        work,
+        partial(_merge, largest, count),
+        leverage=leverage,
+        extra=extra,
+        width=12,
+        positioned=True,
+    )
 
 
 def _wanted(found: Excerpt, largest: Sequence[str], count: int) -> Array:

@@ -1,7 +1,7 @@
 """From a recipe and a source to a model."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -11,7 +11,7 @@ from linmod.core.solve import Solver
 from linmod.core.threads import quiet_blas
 from linmod.core.wide import Array
 from linmod.errors import LinmodError, counted
-from linmod.formula.design import Design, design_of, ordered_levels
+from linmod.formula.design import Design, Levels, design_of, ordered_levels
 from linmod.formula.evaluate import Learned
 from linmod.formula.recipe import Recipe
 from linmod.passes import summary
@@ -20,7 +20,7 @@ from linmod.passes.model import Model
 from linmod.passes.reread import Reader, Rereader, Seen
 from linmod.passes.sample import Selector, select
 from linmod.passes.summary import Account, Summary, Sums
-from linmod.sources.base import Request, Source
+from linmod.sources.base import Batch, Request, Source
 
 _NUMERIC, _MEASURE = (
     re.compile(r" *[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)? *"),
@@ -30,6 +30,10 @@ _LEAST_SQUARE, _MOST_SQUARE = 1e-280, 1e280
 
 
 def fit_model(recipe: Recipe, source: Source, notes: Sequence[str] = ()) -> Model:
+    if recipe.formula.absorbed:
+        from linmod.passes.absorbing import fit_absorbed  # with scipy.sparse, which is slow to load
+
+        return fit_absorbed(recipe, source, notes)
     selector = partial(select, recipe)
     learned = learn_or_refuse(recipe, source, selector)
     account, sums = first_pass(recipe, source, partial(summary.summarize, recipe, learned))
@@ -56,7 +60,7 @@ def learn_or_refuse(recipe: Recipe, source: Source, selector: Selector) -> Learn
     return learned
 
 
-def first_pass(recipe: Recipe, source: Source, work: partial[Summary]) -> tuple[Account, Sums]:
+def first_pass(recipe: Recipe, source: Source, work: Callable[[Batch], Summary]) -> tuple[Account, Sums]:
     found = source.reduce(Request(recipe.kinds, recipe.work), work, partial(summary.merge, recipe))
     if found is None or found.sums is None:
         raise no_rows(found and found.account)
@@ -68,16 +72,19 @@ def no_rows(account: Account | None) -> LinmodError:
         return LinmodError("The data has no rows.")
     causes = [f"{name!r} is missing in {counted(count, 'row')}" for name, count in account.missing.items()]
     if account.incomplete < account.rows:
-        causes.append(
-            f"{account.rows - account.incomplete:,} have no weight, or are alone in an absorbed level"
-        )
+        causes.append(f"{account.rows - account.incomplete:,} have no weight")
     return LinmodError(f"No rows are left of {account.rows:,}: {'; '.join(causes[:8])}.")
 
 
 def freeze(recipe: Recipe, learned: Learned, account: Account, sums: Sums) -> tuple[Design, Sums]:
     """The design for the levels that were seen, and the sums with their levels in its order."""
+    design = design_for(recipe, learned, account, sums.levels)
+    return design, sums.with_levels(design.levels)
+
+
+def design_for(recipe: Recipe, learned: Learned, account: Account, found: Levels) -> Design:
     levels = []
-    for node, seen in zip(recipe.factors, sums.levels, strict=True):
+    for node, seen in zip(recipe.factors, found, strict=True):
         if node.op == "name":
             _refuse_false_factor(
                 node.value, node.text, seen, account.nobs, bool(recipe.kinds[node.value].order)
@@ -86,7 +93,7 @@ def freeze(recipe: Recipe, learned: Learned, account: Account, sums: Sums) -> tu
     design = design_of(recipe, tuple(learned[node] for node in recipe.learners), tuple(levels))
     if not design.names:
         raise LinmodError("The model has no columns.")
-    return design, sums.with_levels(design.levels)
+    return design
 
 
 def _refuse_false_factor(name: str, typed: str, levels: Sequence[str], nobs: float, declared: bool) -> None:

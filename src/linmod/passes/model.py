@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
 
 from linmod.core.solution import Solution
 from linmod.core.wide import Array
 from linmod.errors import LinmodError
 from linmod.formula.design import Design
+from linmod.passes.absorbed import Absorbed
 from linmod.passes.reread import Reader, Rereader, Seen
 from linmod.passes.sample import select
 from linmod.passes.summary import Account, Ranges
@@ -25,7 +25,7 @@ class Model:
     source: Source | None
     notes: tuple[str, ...] = ()  # those that cannot be derived from the rest
     pandas: bool = False  # whether tables go back as pandas frames
-    absorbed: Any = None
+    absorbed: Absorbed | None = None
 
     @property
     def hidden(self) -> int:
@@ -69,7 +69,7 @@ class Model:
     def refuse_absorbed(self, what: str, instead: str) -> None:
         if self.absorbed is not None:
             raise LinmodError(
-                f"{what} cannot be had with absorbed effects, whose leverage and variance are unknown. {instead}"
+                f"{what} would be wrong with absorbed effects, whose leverage and variance are not known. {instead}"
             )
 
     def reader(self) -> Reader:

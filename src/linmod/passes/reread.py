@@ -72,9 +72,11 @@ class Rereader:
     source: Source
     expected: Seen
 
+    positioned: bool = False
+
     def _request(self, extra: Mapping[str, Kind], width: int) -> Request:
         recipe = self.reader.design.recipe
-        return Request({**extra, **recipe.kinds}, recipe.work + width)
+        return Request({**extra, **recipe.kinds}, recipe.work + width, self.positioned)
 
     def _verify(self, seen: Seen | None) -> None:
         if (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -16,6 +16,7 @@ from linmod.core.wide import Array
 from linmod.formula.design import Design
 from linmod.formula.evaluate import Scope
 from linmod.formula.values import Kind
+from linmod.passes.absorbed import Absorbed
 from linmod.passes.model import Model
 from linmod.passes.reread import Reader, changed
 from linmod.passes.sample import Sample
@@ -53,14 +54,14 @@ class Rows:
 def working_layout(model: Model) -> Layout:
     """The layout of the blocks that passes over this model see."""
     if model.absorbed is not None:
-        return model.absorbed.layout
+        return Layout.plain(model.design.layout.width)
     return model.design.layout.replacing(model.solution.basis.refined)[0]
 
 
 def _visit(
     reader: Reader,
     solution: Solution,
-    absorbed: Any,
+    absorbed: Absorbed | None,
     form: Form | None,
     work: Callable[[Rows], T],
     sample: Sample,
@@ -93,6 +94,7 @@ def _verify(model: Model, squares: float) -> None:
     sizes = solution.scales * np.maximum(solution.rounding, 1e-13)
     sizes[: len(solution.coef)] *= solution.coef
     slack = 1e-6 * solution.sse + 1e3 * (sizes @ sizes) * solution.weight * (not solution.sse)
+    slack += 1e-18 * model.absorbed.total if model.absorbed else 0.0
     if not abs(squares - solution.sse) <= slack and (model.df_resid or squares != squares):
         raise changed()
 
@@ -109,9 +111,10 @@ def reduce_rows(
     leverage: bool = False,
     extra: Mapping[str, Kind] = {},
     width: int = 0,
+    positioned: bool = False,
 ) -> T:
     """The merged work on the model's rows, with the `extra` columns read as well."""
-    rereader = model.reread()
+    rereader = replace(model.reread(), positioned=positioned)
     squares, result = rereader.reduce(
         _visitor(model, rereader.reader, work, leverage),
         lambda a, b: (a[0] + b[0], merge(a[1], b[1])),

@@ -63,7 +63,7 @@ class Fields:
 
     def array(self, key: str | int, length: int | None = None) -> Array:
         values = np.array(self._list(key, float, length), float)
-        if not np.isfinite(values).all():
+        if not (np.abs(values) < 1e300).all():
             raise ValueError(f"its field {key!r} is not finite")
         return values
 

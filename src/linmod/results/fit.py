@@ -13,8 +13,8 @@ import numpy as np
 from linmod.core.wide import Array
 from linmod.errors import LinmodError, LinmodWarning
 from linmod.passes.model import Model
-from linmod.passes.rows import per_row, reduce_rows
-from linmod.results import storage
+from linmod.passes.rows import per_row
+from linmod.results import growth, storage
 from linmod.results.atomic import PathLike, replacing
 from linmod.results.estimates import Estimates
 from linmod.results.options import column_names, strict
@@ -351,11 +351,23 @@ class Fit:
     def with_data(self, data: Any) -> Fit:
         """This fit with its rows at hand again, as a loaded model needs for residuals and checks.
         Data other than what it was fitted to is refused."""
-        source = source_of(data).prepared(self._model.design.recipe.kinds)
-        model = replace(self._model, source=source, pandas=source.pandas)
-        reduce_rows(model, lambda rows: None, lambda a, b: None)
-        found, covariance = replace(self, _model=model), self._covariance
+        model, covariance = growth.with_rows(self._model, source_of(data)), self._covariance
+        found = replace(self, _model=model)
         return found.with_vcov("CR2", cluster=covariance.cluster) if covariance.kind == "CR2" else found
+
+    def update(self, more: Any) -> Fit:
+        """The fit to the old rows and `more` together, new levels included.
+
+        It needs only the stored sums, so a loaded model can grow. Robust errors, absorbed effects and
+        constants learned from the data depend on every row, and for those the old rows are read again.
+        """
+        return Fit(*growth.update(self._model, self._covariance, source_of(more)))
+
+    def effects(self) -> Any:
+        """The absorbed effects: `effect level estimate`. Each effect after the first is 0 at its first level."""
+        if self._model.absorbed is None:
+            raise LinmodError("The model absorbs no effects. Name them after a | in the formula.")
+        return self._table(self._model.absorbed.estimates(self._model.solution.coef[0]))
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON, without any data rows. `linmod.load` reads it."""

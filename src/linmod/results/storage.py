@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from linmod.core.basis import Basis
 from linmod.core.factor import orthonormalize
@@ -22,10 +23,13 @@ from linmod.formula.recipe import Roles, recipe_of
 from linmod.formula.syntax import Node
 from linmod.formula.terms import formula_of
 from linmod.formula.values import Kind
+from linmod.passes.absorbed import Absorbed, effect_columns
 from linmod.passes.model import Model
 from linmod.passes.summary import Account, Ranges
 from linmod.results.atomic import PathLike, replacing
 from linmod.results.fields import Fields, packed
+from linmod.sources.columns import level_names
+from linmod.sources.index import Index
 from linmod.stats.clusters import Satterthwaite
 from linmod.stats.covariance import Covariance
 from linmod.stats.notes import lost_levels
@@ -44,6 +48,7 @@ def save(path: PathLike, model: Model, covariance: Covariance, smearing: float |
         "rows": _row_fields(model),
         "solution": _solution_fields(model.solution),
         "covariance": _covariance_fields(covariance),
+        "absorbed": model.absorbed and _absorbed_fields(model.absorbed),
         "smearing": smearing,
         "notes": list(model.notes),
     }
@@ -88,7 +93,8 @@ def _read(fields: Fields) -> tuple[Model, Covariance, float | None]:
     design = _read_design(fields.part("design"))
     account, ranges = _read_rows(fields.part("rows"), design)
     solution = _read_solution(fields.part("solution"), design)
-    model = Model(design, account, ranges, solution, None, fields.texts("notes"))
+    absorbed = _read_absorbed(fields.part("absorbed"), design, solution) if design.formula.absorbed else None
+    model = Model(design, account, ranges, solution, None, fields.texts("notes"), absorbed=absorbed)
     return model, _read_covariance(fields.part("covariance"), model), fields.optional("smearing", float)
 
 
@@ -144,6 +150,9 @@ def _read_design(fields: Fields) -> Design:
             knots[0] < knots[1] and knots[-2] < knots[-1] and list(knots) == sorted(knots)
         ):
             raise ValueError("its knots are out of order")
+    for node, found in zip(recipe.learners, constants, strict=True):
+        if call_of(node).function == "poly" and min(found[1], *found[2 + column_count(node) :]) <= 0:
+            raise ValueError("its polynomials have no length")
     design = design_of(recipe, constants, tuple(levels.texts(i) for i in range(len(recipe.factors))))
     if not all(design.levels) or design.names != fields.texts("names"):
         raise ValueError("its names do not match its formula")
@@ -288,4 +297,44 @@ def _read_covariance(fields: Fields, model: Model) -> Covariance:
         meat=_symmetric(fields.matrix("meat", rank, rank)) if fields.optional("meat", dict) else None,
         blind=fields.matrix("blind", rank, blind) if blind else None,
         notes=fields.texts("notes"),
+    )
+
+
+def _absorbed_fields(absorbed: Absorbed) -> dict[str, Any]:
+    effects = [
+        {
+            "levels": [level_names(key) for key in index.keys],
+            "links": links.tolist(),
+            "fits": fits.ravel().tolist(),
+        }
+        for index, links, fits in zip(absorbed.indexes, absorbed.links, absorbed.fits, strict=True)
+    ]
+    return {
+        "singletons": absorbed.singletons,
+        "rank": absorbed.rank,
+        "total": absorbed.total,
+        "effects": effects,
+    }
+
+
+def _read_absorbed(fields: Fields, design: Design, solution: Solution) -> Absorbed:
+    columns, indexes, links, fits = effect_columns(design.formula), [], [], []
+    for k, names in enumerate(columns):
+        effect = fields.items("effects", len(columns)).part(k)
+        keys = [effect.items("levels", len(names)).texts(j) for j in range(len(names))]
+        if not 0 < (size := len(set(zip(*keys, strict=True)))) == len(keys[0]):
+            raise ValueError("its absorbed levels repeat")
+        indexes.append(Index(tuple(pl.Series(key) for key in keys)))
+        links.append(effect.array("links", size))
+        fits.append(effect.array("fits", size * (1 + solution.null.shape[1])).reshape(size, -1))
+    if not 0 < fields.count("rank") <= sum(map(len, indexes)):
+        raise ValueError("its absorbed rank is impossible")
+    return Absorbed(
+        columns,
+        indexes,
+        fields.count("singletons"),
+        fields.count("rank"),
+        fields.get("total", float),
+        links,
+        fits,
     )

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -13,10 +12,9 @@ import polars as pl
 
 from linmod.core.primitives import LARGE
 from linmod.core.threads import ordered_map, tree_merge
-from linmod.core.wide import Array
 from linmod.errors import LinmodError, suggest
 from linmod.formula.values import Kind
-from linmod.sources.columns import Column, take
+from linmod.sources.columns import Column
 from linmod.sources.progress import tracked
 
 T = TypeVar("T")
@@ -28,6 +26,7 @@ class Request(NamedTuple):
 
     kinds: Mapping[str, Kind]
     work: int
+    positioned: bool = False  # whether the work needs each batch's true `start`
 
 
 @dataclass(slots=True)
@@ -164,32 +163,3 @@ def _series(name: str, values: Any) -> pl.Series:
     if isinstance(values, np.ndarray):
         return pl.Series(name, values, nan_to_null=values.dtype.kind == "f" and bool(np.isnan(values).any()))
     return pl.Series(name, values)
-
-
-class Without(Source):
-    """A source less the rows at some positions."""
-
-    def __init__(self, whole: Source, positions: Array) -> None:
-        self.whole, self.positions = whole, np.sort(positions)
-        self.names, self.pandas = whole.names, whole.pandas
-
-    def kind(self, name: str, label: bool = False) -> Kind:
-        return self.whole.kind(name, label)
-
-    def map(self, request: Request, work: Callable[[Batch], T]) -> Iterator[T]:
-        return self.whole.map(request, partial(_work_without, self.positions, work))
-
-    def reduce(
-        self, request: Request, work: Callable[[Batch], T | None], merge: Callable[[T, T], T]
-    ) -> T | None:
-        return self.whole.reduce(request, partial(_work_without, self.positions, work), merge)
-
-
-def _work_without(positions: Array, work: Callable[[Batch], T], batch: Batch) -> T:
-    low, high = np.searchsorted(positions, [batch.start, batch.start + batch.size])
-    if low < high:
-        rows = np.delete(np.arange(batch.size), positions[low:high] - batch.start)
-        batch = replace(
-            batch, columns={name: take(c, rows) for name, c in batch.columns.items()}, size=len(rows)
-        )
-    return work(batch)

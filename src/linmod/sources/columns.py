@@ -201,15 +201,23 @@ def missing(column: Column) -> Array | None:
     return found if found.any() else None
 
 
+def integers(column: Column) -> Array | None:
+    """The column as int64, if it is of an integer type that fits and has no missing value."""
+    if isinstance(column, pl.Series):
+        if column.null_count() or not column.dtype.is_integer() or column.dtype in (pl.Int128, pl.UInt128):
+            return None
+        column = column.to_numpy()
+    if column.dtype.kind not in "iu" or (column.dtype == np.uint64 and column.max(initial=0) >> 63):
+        return None
+    return column.astype(np.int64, copy=False)
+
+
 def factorize(column: Column) -> tuple[Array, Column]:
     """Each value's position among the distinct values (-1 if missing), and those values."""
-    if isinstance(column, pl.Series) and not column.null_count():
-        if column.dtype.is_integer() and column.dtype != pl.Int128:
-            column = column.to_numpy()
-    if isinstance(column, np.ndarray) and column.dtype.kind in "iu" and len(column):
-        low, high = int(column.min()), int(column.max())
-        if high - low < 8 * len(column) + 1000 and high < 2**63:
-            offsets = np.subtract(column, low, dtype=np.intp, casting="unsafe")
+    if (whole := integers(column)) is not None and len(whole):
+        low, high = int(whole.min()), int(whole.max())
+        if high - low < 8 * len(whole) + 1000:
+            offsets = whole - low if low else whole
             present = np.zeros(high - low + 1, bool)
             present[offsets] = True
             values = np.flatnonzero(present)

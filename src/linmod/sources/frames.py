@@ -9,10 +9,11 @@ from typing import Any
 
 import polars as pl
 
+from linmod.core.wide import Array
 from linmod.errors import LinmodError
 from linmod.formula.values import Kind
 from linmod.sources.base import Piece, Source, table
-from linmod.sources.columns import Column, as_label, column_of, from_arrow, kind_of
+from linmod.sources.columns import Column, as_label, column_of, from_arrow, kind_of, take
 
 
 def is_pandas(value: object, kind: str = "DataFrame") -> bool:
@@ -91,6 +92,12 @@ class Frame(Source):
     def pieces(self, kinds: Mapping[str, Kind]) -> Iterable[tuple[Piece, int]]:
         return [({name: self.column(name) for name in kinds}, self.size)]
 
+    def taking(self, rows: Array) -> Frame:
+        """Some of the rows."""
+        return Frame(
+            _Taken(self, rows), self.names, len(rows), None if self.index is None else self.index[rows]
+        )
+
     def row_name(self, position: int) -> str:
         if self.index is None:
             return super().row_name(position)
@@ -112,6 +119,15 @@ class _ArrowColumns:
 
     def __getitem__(self, name: str) -> pl.Series:
         return from_arrow(self.table.select([name])).to_series()
+
+
+@dataclass
+class _Taken:
+    whole: Frame
+    rows: Array
+
+    def __getitem__(self, name: str) -> Column:
+        return take(self.whole.column(name), self.rows)
 
 
 def _repeated(names: Iterable[str]) -> set[str]:

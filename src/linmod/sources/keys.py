@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -48,6 +48,11 @@ class Keyed(NamedTuple):
             isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.array_equal(a, b) for a, b in pairs
         ):
             return Keyed(self.keys, self.sums + other.sums)
+        if len(pairs) == 1 and _in_sequence(*pairs[0]):  # as the batches of sorted data are
+            shared = int(self.keys[0][-1] == other.keys[0][0])
+            sums = np.concatenate([self.sums, other.sums[shared:]])
+            sums[len(self.sums) - 1] += other.sums[0] * shared
+            return Keyed((np.concatenate([self.keys[0], other.keys[0][shared:]]),), sums)
         codes, keys = distinct([joined(pair) for pair in pairs])
         sums = np.zeros((len(keys[0]), *self.sums.shape[1:]), self.sums.dtype)
         sums[codes[: len(self.sums)]] = self.sums
@@ -59,10 +64,17 @@ class Keyed(NamedTuple):
         return Keyed(tuple(take(key, order) for key in self.keys), self.sums[order])
 
 
+def _in_sequence(a: Column, b: Column) -> bool:
+    return isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and a[-1] == a.max() <= b.min() == b[0]
+
+
 def sorting(keys: Keys) -> Array:
+    if len(keys) == 1 and isinstance(keys[0], np.ndarray):
+        return np.argsort(keys[0], kind="stable")
     frame = pl.DataFrame({f"key{j}": key for j, key in enumerate(keys)})
     return frame.select(pl.arg_sort_by(frame.columns)).to_series().to_numpy()
 
 
-def merge_each(first: Sequence[Keyed], second: Sequence[Keyed]) -> list[Keyed]:
-    return [a.merge(b) for a, b in zip(first, second, strict=True)]
+def merge_each(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
+    """Merge lists of Keyed. Where either is None, so is the result."""
+    return [a and b and a.merge(b) for a, b in zip(first, second, strict=True)]

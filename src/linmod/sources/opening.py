@@ -25,6 +25,15 @@ def source_of(data: Any) -> Source:
         return data
     if isinstance(data, pl.LazyFrame):
         return Lazy(data)
+    engine = type(data).__module__.partition(".")[0]
+    if engine in ("dask", "dask_expr", "pyspark") and hasattr(data, "columns"):
+        from linmod.sources import engines
+
+        return (
+            engines.Spark(data.to_spark() if hasattr(data, "to_spark") else data)
+            if engine == "pyspark"
+            else engines.Dask(data)
+        )
     if (frame := Frame.of(data)) is not None:
         return frame
     if is_paths(data):

@@ -21,6 +21,7 @@ class Stream(Source):
 
     def __init__(self, start: Callable[[], Iterable[Any]]) -> None:
         self.start = start
+        self.latest: Any = None
         first = next((frame for frame in self._frames() if frame.size), None)
         if first is None:
             raise LinmodError("The function gave no rows. It must return a fresh iterator at each call.")
@@ -31,6 +32,11 @@ class Stream(Source):
         made = self.start()
         if not isinstance(made, Iterable) or hasattr(made, "columns") or isinstance(made, Mapping):
             raise LinmodError(f"The function must return an iterator of frames, not {type(made).__name__}.")
+        if isinstance(made, Iterator) and made is self.latest:
+            raise LinmodError(
+                "The function gave the same iterator again. It must return a fresh one at each call."
+            )
+        self.latest = made if isinstance(made, Iterator) else None
         for item in made:
             if (frame := Frame.of(item)) is None:
                 raise LinmodError(f"The function must yield frames, not {type(item).__name__}.")

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from linmod.core import primitives
 from linmod.core.wide import Array
 from linmod.errors import LinmodError
+from linmod.passes.absorbed import Absorbed
 from linmod.passes.model import Model
 from linmod.passes.rows import FULL_LEVERAGE, Rows, reduce_rows
 from linmod.sources.columns import missing
@@ -60,13 +62,14 @@ def _codes(rows: Rows, names: tuple[str, ...]) -> tuple[Array, Keys]:
     return distinct(columns)
 
 
-def _scores(ways: list[tuple[str, ...]], rows: Rows) -> list[Keyed]:
+def _scores(ways: list[tuple[str, ...]], absorbed: Absorbed | None, rows: Rows) -> list[Any]:
+    """The sums of scores for each way of clustering, then how absorbed effects nest in the clusters."""
     weights, found = rows.sample.weights, []
     for names in ways:
         codes, keys = _codes(rows, names)
         sums = rows.block.sums(rows.resid if weights is None else rows.resid * weights, codes, len(keys[0]))
         found.append(Keyed(keys, sums))
-    return found
+    return found + absorbed.nesting(rows.sample, ways[-1]) if absorbed else found
 
 
 def _cluster_products(names: tuple[str, ...], inverse: Array, rows: Rows) -> list[Keyed]:
@@ -99,7 +102,7 @@ def clustered(model: Model, covariance: Covariance) -> Covariance:
     if kind in ("CR2", "CR3"):
         work = partial(_cluster_products, names, inverse)
     else:
-        work = partial(_scores, [(name,) for name in names] + [names] * (len(names) - 1))
+        work = partial(_scores, [(name,) for name in names] + [names] * (len(names) - 1), model.absorbed)
     found = reduce_rows(model, work, merge_each, extra=extra, width=rank * (kind in ("CR2", "CR3")))
     counts = [len(keyed.sums) for keyed in found[: len(names)]]
     fewest = min(counts)
@@ -121,12 +124,12 @@ def clustered(model: Model, covariance: Covariance) -> Covariance:
     if kind in ("CR2", "CR3"):
         return _adjusted(model, covariance, found[0].sums)
     # Liang and Zeger (1986). Two ways add, less their intersection (Cameron, Gelbach and Miller 2011).
-    scores = (keyed.sums @ (inverse / model.sigma) for keyed in found)
+    scores = (keyed.sums @ (inverse / model.sigma) for keyed in found[: 2 * len(names) - 1])
     meat = np.sum([sign * (s.T @ s) for sign, s in zip((1, 1, -1), scores, strict=False)], axis=0)
     if kind == "CR1":
         nobs, parameters = model.account.nobs, model.parameters
         if model.absorbed is not None:
-            parameters = rank + model.absorbed.unnested_rank(model, extra) - 1
+            parameters = rank + model.absorbed.unnested_rank(names, found[2 * len(names) - 1 :]) - 1
         meat *= fewest / (fewest - 1) * (nobs - 1) / (nobs - parameters)
     reason = "their scores cancel within every cluster"
     if len(names) == 2:

@@ -23,7 +23,8 @@ def t_critical(level: float, df: Any) -> Any:
     """The multiple of the standard error that makes a two-sided interval."""
     if not isinstance(level, Real) or not 0 < level < 1:
         raise LinmodError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-    return -_special().stdtrit(df, (1 - level) / 2)
+    distinct, back = np.unique(df, return_inverse=True) if np.ndim(df) else (df, ())
+    return -_special().stdtrit(distinct, (1 - level) / 2)[back]
 
 
 def f_p_value(statistic: Any, df: Any, df_resid: Any) -> Any:

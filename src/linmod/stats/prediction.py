@@ -14,6 +14,7 @@ from linmod.core.wide import Array, rounded
 from linmod.errors import LinmodError, counted, require_choice
 from linmod.formula.evaluate import Scope
 from linmod.formula.values import NUMBER, Kind
+from linmod.passes.absorbed import Absorbed
 from linmod.passes.model import Model
 from linmod.passes.rows import working_layout
 from linmod.passes.sample import Sample, require_finite, select
@@ -75,7 +76,7 @@ class Predictor:
         cells.codes = [np.maximum(codes, 0) for codes in cells.codes]
         block = Block.working(cells, design.layout, solution.basis)
         if model.absorbed is not None:
-            return model.absorbed.predict(model, block, sample, status, unseen)
+            return _with_effects(model, model.absorbed, block, sample, status, unseen)
         if solution.null.size:
             status[~estimable_rows(model, cells)] = STATUSES.index("not_estimable")
         status[unseen] = STATUSES.index("unseen_level")
@@ -86,6 +87,21 @@ class Predictor:
             0.0 if form is None else block.times_and_norms(solution.vector, form)[1] for form in self.robust
         )
         return -resid, model.sigma * self.covariance.spread_of(more - less, variance, hidden), status
+
+
+def _with_effects(
+    model: Model, absorbed: Absorbed, block: Block, sample: Sample, status: Array, unseen: Array
+) -> tuple[Array, Array, Array]:
+    """The effects' own variance is unknown, so these predictions have no standard error."""
+    solution, (fits, unknown, apart) = model.solution, absorbed.totals(sample)
+    if solution.null.size:
+        missed = np.abs(block.transform(solution.basis.to_working(solution.null)) - fits[1:])
+        slack = solution.scales @ solution.tolerances + 1e-7 * np.max(
+            [np.abs(own[:, 1:]).max(axis=0) for own in absorbed.fits], axis=0
+        )
+        apart |= (missed > slack[:, None]).any(axis=0)
+    status[apart], status[unseen | unknown] = STATUSES.index("not_estimable"), STATUSES.index("unseen_level")
+    return fits[0] - block.times(solution.vector), np.full(sample.size, np.nan), status
 
 
 def estimable_rows(model: Model, cells: Cells) -> Array:
@@ -180,6 +196,10 @@ def prepare(
 ) -> tuple[Prediction, Source]:
     """The work that predicts a batch of this source."""
     require_choice("interval", interval, (None, "confidence", "prediction"))
+    if interval:
+        predictor.model.refuse_absorbed(
+            "An interval for a prediction", "Enter the effects as factors with C()."
+        )
     recipe = predictor.model.design.recipe
     source = source.prepared(recipe.formula.inputs)
     for name in recipe.formula.inputs:

@@ -79,8 +79,12 @@ def in_q(model: Model, products: Products) -> Array:
     return inverse.T @ products.gram(working_layout(model)) @ inverse
 
 
+def leverage_power(kind: str) -> int:
+    """HC0 weighs a row by e^2; HC2 and HC3 divide that by 1 - h and its square (MacKinnon and White 1985)."""
+    return {"HC2": 1, "HC3": 2}.get(kind, 0)
+
+
 def _row_sums(power: int, sigma: float, rows: Rows) -> tuple[Products, Products | None]:
-    # HC0 weighs a row by e^2; HC2 and HC3 divide by 1 - h and its square (MacKinnon and White 1985).
     ratio, weights, alone = rows.scaled / sigma, rows.sample.weights, None
     squares = ratio * ratio
     if power:
@@ -94,7 +98,7 @@ def _row_sums(power: int, sigma: float, rows: Rows) -> tuple[Products, Products 
 
 
 def _heteroskedastic(model: Model, covariance: Covariance) -> Covariance:
-    power, merge = max(int(covariance.kind[2]) - 1, 0), skipping_none(Products.merge)
+    power, merge = leverage_power(covariance.kind), skipping_none(Products.merge)
     sums, alone = reduce_rows(
         model,
         partial(_row_sums, power, model.sigma),

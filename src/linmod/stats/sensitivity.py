@@ -18,7 +18,7 @@ from linmod.passes.excerpt import Excerpt, excerpt, rows_of
 from linmod.passes.fitting import fit_model
 from linmod.passes.model import Model
 from linmod.passes.rows import FULL_LEVERAGE, Rows
-from linmod.sources.base import Without
+from linmod.sources import derived
 from linmod.stats import coefficients
 from linmod.stats.covariance import Covariance
 from linmod.stats.distributions import t_critical
@@ -82,7 +82,7 @@ def sensitivity(model: Model, covariance: Covariance, term: str, level: float) -
 
     def without(positions: Array, label: str = "") -> Scenario:
         try:
-            refit = fit_model(model.design.recipe, Without(source, positions))
+            refit = fit_model(model.design.recipe, derived.without(source, positions))
             same = [levels[0] for levels in refit.design.levels] == [
                 levels[0] for levels in model.design.levels
             ]

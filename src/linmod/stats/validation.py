@@ -33,7 +33,10 @@ def cross_validate(model: Model, folds: int | None, seed: int) -> dict[str, Any]
     random = np.random.default_rng(require_whole("seed", seed, 0))
     pattern = random.permutation(min(model.account.rows, _PATTERN)) % folds
     found = reduce_rows(
-        model, partial(_fold_products, pattern, folds), lambda a, b: list(map(Products.merge, a, b))
+        model,
+        partial(_fold_products, pattern, folds),
+        lambda a, b: list(map(Products.merge, a, b)),
+        positioned=True,
     )
     both, total = np.column_stack([model.solution.vector, model.solution.inverse]), 0.0
     result = {"rmse": np.nan, "folds": folds, "nobs": int(nobs)}

@@ -54,7 +54,10 @@ def _first_rows(model: Model) -> list[Array]:
         ]
 
     return reduce_rows(
-        model, head, lambda a, b: [np.concatenate(pair)[:_EXACT_ROWS] for pair in zip(a, b, strict=True)]
+        model,
+        head,
+        lambda a, b: [np.concatenate(pair)[:_EXACT_ROWS] for pair in zip(a, b, strict=True)],
+        positioned=True,
     )
 
 

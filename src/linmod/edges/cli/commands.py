@@ -50,7 +50,20 @@ def _present(args: Namespace, result: Fit, *more: Any, **extra: Any) -> None:
 
 
 def fit(args: Namespace) -> None:
-    _present(args, _fitted(args))
+    if not args.by:
+        return _present(args, _fitted(args))
+    if args.save or args.report:
+        raise linmod.LinmodError("--save and --report take one model, so they cannot go with --by.")
+    fits = linmod.fit_by(args.formula, _source(args), args.by, **_options(args))
+    tidy = fits.tidy(args.level)
+    page = Page([]) if args.format in ("csv", "json") else fits._page(args.level, None)
+    show(
+        args.format,
+        page,
+        tidy,
+        {"coefficients": tidy, "statistics": fits.glance(), "notes": fits.notes},
+        fits.notes,
+    )
 
 
 def anova(args: Namespace) -> None:

@@ -113,6 +113,7 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
     fit = _model(_command(commands, "fit"))
+    fit.add_argument("--by", metavar="COLUMN", action="append", help="one fit for each group")
     _outputs(fit)
 
     predict = _command(commands, "predict", ("csv", "json", "text", "markdown", "latex"))

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import zipfile
 from collections.abc import Collection, Iterator, Mapping
 from datetime import timedelta
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from python_calamine import CalamineWorkbook
@@ -21,20 +22,19 @@ def _text(cell: Any) -> str:
     return cell if type(cell) is str else "" if cell is None else label_of(cell)
 
 
-def _opened(file: BinaryIO) -> Any:
-    """Calamine knows no merged cells in an OpenDocument file."""
-    merged = b"opendocument" not in file.read(100) and not file.name.lower().endswith(".ods")
-    file.seek(0)
-    return CalamineWorkbook.from_filelike(file, load_merged_cells=merged)
-
-
 class Workbook(Table):
     unit = "row"
     separator = ";"  # text in a cell may follow any country's habits
 
     def __init__(self, path: str, label: str, options: Options, sought: Collection[str]) -> None:
         super().__init__(path, label, options)
-        with open(path, "rb") as file, _opened(file) as book:
+        with open(path, "rb") as file:
+            self.merges = (
+                not zipfile.is_zipfile(file) or "content.xml" not in zipfile.ZipFile(file).namelist()
+            )
+            file.seek(0)
+            book = CalamineWorkbook.from_filelike(file)
+        with book:
             name, header, cells = self._find_sheet(book, sought)
             if len(book.sheet_names) > 1:
                 self.label = f"{label}, sheet {name!r}"
@@ -74,7 +74,7 @@ class Workbook(Table):
         ]
         found = []
         for name in shown if wanted is None else [wanted]:
-            cells = self._cells(book.get_sheet_by_name(name))
+            cells = self._cells(book.get_sheet_by_name(name, load_merged_cells=self.merges))
             if header := grid.find_header(
                 [[_text(cell) for cell in row] for row in cells[: grid.SEARCHED_ROWS]], sought
             ):
@@ -94,7 +94,9 @@ class Workbook(Table):
     def _cells(self, sheet: Any) -> list[list[Any]]:
         """The rows from the first, with a cell that is merged downwards repeated in each of its rows."""
         cells = sheet.to_python(skip_empty_area=False)
-        for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for (top, left), (bottom, _) in (
+            sheet.merged_cell_ranges if self.merges else ()
+        ):  # not in OpenDocument
             for row in cells[top + 1 : bottom + 1]:
                 if left < len(row):
                     row[left] = cells[top][left]

@@ -1,0 +1,297 @@
+"""One fit for each group."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from linmod.core.wide import Array
+from linmod.errors import LinmodError, counted
+from linmod.formula.design import Design, design_of
+from linmod.formula.recipe import Recipe, Roles
+from linmod.passes import fitting, summary
+from linmod.passes.grouping import TALLIES, Groups, group_sums
+from linmod.passes.reread import changed
+from linmod.passes.schema import match
+from linmod.results.fit import Fit
+from linmod.results.options import column_name, column_names, strict
+from linmod.sources.base import Request, Source, skipping_none, table
+from linmod.sources.columns import column_of, take
+from linmod.sources.index import Index
+from linmod.sources.keys import Keyed, sorting
+from linmod.sources.opening import source_of
+from linmod.stats import coefficients, goodness, sandwich
+from linmod.stats.groups import Stack, with_p_value
+
+_WIDEST_STACK = 30  # columns; wider groups gain nothing from being solved together
+
+
+class _Single(NamedTuple):
+    """What the stacked tables need of a group that was fitted by itself."""
+
+    names: Sequence[str]
+    numbers: Array  # estimates, standard errors and degrees of freedom
+    figures: dict[str, Any]
+    note: str | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fits(Mapping[Any, Fit]):
+    """A fit for each group, from `linmod.fit_by`. It maps each group's label to its `Fit`."""
+
+    _recipe: Recipe
+    _choice: sandwich.Choice
+    _groups: Groups
+    _index: Index
+    _labels: dict[str, pl.Series]
+    _names: Sequence[str]
+    _stacked: tuple[Array, Array, Array, dict[str, Any]]  # which groups, and their results
+    _singles: dict[int, _Single]
+    _tallies: Array
+    notes: tuple[str, ...]
+
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+    def __iter__(self) -> Iterator[Any]:
+        labels = [column.to_list() for column in self._labels.values()]
+        return iter(labels[0] if len(labels) == 1 else zip(*labels, strict=True))
+
+    def _position(self, key: Any) -> int:
+        parts = key if isinstance(key, tuple) else (key,)
+        return (
+            int(self._index.lookup([column_of([part], "key") for part in parts])[0])
+            if len(parts) == len(self._labels)
+            else -1
+        )
+
+    def __contains__(self, key: Any) -> bool:
+        return self._position(key) >= 0
+
+    def __getitem__(self, key: Any) -> Fit:
+        if (position := self._position(key)) < 0:
+            raise KeyError(f"No group {key!r}.")
+        ((_, source),) = self._groups.sources([position])
+        return _fit(self._recipe, source, self._choice)
+
+    def _page(self, level: float = 0.95, most: int | None = 10) -> Any:
+        from linmod.edges.summary import groups_page
+
+        return groups_page(self, level, most)
+
+    def __repr__(self) -> str:
+        return str(self._page())
+
+    def _repr_html_(self) -> str:
+        return self._page().to_html()
+
+    def _columns(self, groups: Array, results: dict[str, Any]) -> dict[str, Any]:
+        """Results in group order, between the groups' labels and their notes."""
+        rows, used = self._tallies[:2].astype(int)
+        notes = {
+            g: f"Left out {rows[g] - used[g]:,} of {counted(rows[g], 'row')}."
+            for g in np.flatnonzero(rows > used).tolist()
+        }
+        notes |= {g: single.note for g, single in self._singles.items() if single.note}
+        note = pl.repeat(None, len(self), dtype=pl.String, eager=True).scatter(
+            list(notes), list(notes.values())
+        )
+        order = np.argsort(groups, kind="stable") if self._singles else None
+        groups = groups if order is None else groups[order]
+        results = {name: take(values, order) for name, values in results.items()} | {
+            "note": note.gather(groups)
+        }
+        return {
+            name + "_" * (name in results): labels.gather(groups) for name, labels in self._labels.items()
+        } | results
+
+    def _tidy(self, level: float) -> dict[str, Any]:
+        (groups, estimate, std_error, figures), singles, p = (
+            self._stacked,
+            self._singles.values(),
+            len(self._names),
+        )
+        stacked = [estimate.ravel(), std_error.ravel(), np.repeat(figures["df_resid"], p)]
+        numbers = np.hstack([stacked, *(single.numbers for single in singles)])
+        terms = pl.Series(
+            [*self._names, *(name for single in singles for name in single.names)], dtype=pl.String
+        )
+        terms = terms.gather(np.concatenate([np.tile(np.arange(p), len(groups)), np.arange(p, len(terms))]))
+        owners = np.concatenate(
+            [np.repeat(groups, p), *([g] * len(single.names) for g, single in self._singles.items())]
+        )
+        return self._columns(
+            owners.astype(np.intp),
+            {"term": terms, **coefficients.inference(numbers[0], numbers[1], numbers[2], level)},
+        )
+
+    @strict
+    def tidy(self, level: float = 0.95) -> Any:
+        """Every group's `tidy` rows, in sorted order of the groups, with a `note` on what is missing and why."""
+        return table(self._tidy(level), self._groups.source.pandas)
+
+    def glance(self) -> Any:
+        """A row for each group, with the figures of `Fit.glance` and a `note`."""
+        groups, figures, results = self._stacked[0], with_p_value(self._stacked[3]), {}
+        for name in [*figures, *["within_r2"] * bool(self._recipe.formula.absorbed)]:
+            own = [single.figures.get(name, np.nan) for single in self._singles.values()]
+            values = np.concatenate([np.broadcast_to(figures.get(name, np.nan), len(groups)), own])
+            whole = name in ("nobs", "df_model", "df_resid")
+            results[name] = pl.Series(values, nan_to_null=True).cast(pl.Int64) if whole else values
+        return table(
+            self._columns(np.append(groups, np.array(list(self._singles), np.intp)), results),
+            self._groups.source.pandas,
+        )
+
+
+def _fit(recipe: Recipe, source: Source, choice: sandwich.Choice) -> Fit:
+    model = fitting.fit_model(recipe, source)
+    return Fit(model, sandwich.covariance_of(model, choice))
+
+
+def _unfitted(names: Sequence[str], nobs: float, reason: str) -> _Single:
+    return _Single(names, np.full((3, len(names)), np.nan), {"nobs": nobs}, reason)
+
+
+def _too_few(names: Sequence[str], nobs: float) -> _Single:
+    return _unfitted(
+        names, nobs, f"Too few rows to fit: {nobs:,.0f} for {counted(len(names), 'coefficient')}."
+    )
+
+
+def _single(
+    recipe: Recipe, source: Source, choice: sandwich.Choice, design: Design | None, nobs: float
+) -> _Single:
+    try:
+        fit = _fit(recipe, source, choice)
+    except LinmodError as error:
+        return _unfitted((), nobs, str(error).split("\n")[0])
+    model, covariance, notes = fit._model, fit._covariance, list(fit.notes)
+    if fit.aliased and not model.df_resid:
+        return _too_few(fit.names, nobs)
+    for node, own, levels in zip(
+        recipe.factors, model.design.levels, design.levels if design else (), strict=False
+    ):
+        notes += [f"Here the reference level of {node.label} is {own[0]!r}."] * (own[0] != levels[0])
+    numbers = np.broadcast_arrays(
+        np.asarray(fit.coef), np.asarray(fit.se), covariance.df_of(None, "coefficients")
+    )
+    return _Single(fit.names, np.array(numbers), fit.glance(), " ".join(notes) or None)
+
+
+def _shared_design(recipe: Recipe, source: Source) -> Design | None:
+    """The design of a group that has every level; None if groups learn constants or effects of their own."""
+    if recipe.learners or recipe.formula.absorbed:
+        return None
+    if not recipe.factors:
+        return design_of(recipe, (), ())
+    account, sums = fitting.first_pass(recipe, source, partial(summary.summarize, recipe, {}))
+    return fitting.design_for(recipe, {}, account, sums.levels)
+
+
+def _sums(
+    recipe: Recipe, source: Source, design: Design | None, by: Sequence[str], centres: Any = None
+) -> tuple[int, Keyed]:
+    """The number of rows, and the groups' sums in sorted order."""
+    request = Request(recipe.kinds, recipe.work + (design.p if design and design.levels else 0))
+    work, merge = partial(group_sums, recipe, design, by, centres), skipping_none(Keyed.merge)
+    both = source.reduce(
+        request, lambda batch: (batch.size, work(batch)), lambda a, b: (a[0] + b[0], merge(a[1], b[1]))
+    )
+    total, found = both or (0, None)
+    if found is None:
+        raise LinmodError(f"No rows have a label in {' and '.join(map(repr, by))}.")
+    keys = [pl.Series(key) for key in found.keys]
+    keys = [
+        key.cast(pl.Enum(order)) if (order := recipe.kinds[name].order) else key
+        for name, key in zip(by, keys, strict=True)
+    ]
+    rows = sorting(tuple(keys))
+    return total, Keyed(tuple(key.gather(rows) for key in keys), found.sums[rows])
+
+
+def _stack(
+    recipe: Recipe, source: Source, design: Design, by: Sequence[str], found: Keyed, index: Index, kind: str
+) -> Stack:
+    stack = Stack.of(design, found.sums, None)
+    if (
+        design.formula.intercept
+        and (~stack.settled & (stack.tallies[2] > design.p)).sum() > 1 + stack.tallies[0].sum() / 20_000
+    ):
+        first = found.sums[
+            :, TALLIES : TALLIES + design.p + 1
+        ]  # many are far from 0, so centre each on its own means
+        centres = first[:, 1:] / np.where(first[:, :1] > 0, first[:, :1], 1.0)
+        again = _sums(recipe, source, design, by, (index, centres))[1].sums
+        if not np.array_equal(again[:, :2], found.sums[:, :2]):
+            raise changed()
+        stack = Stack.of(design, again, centres)
+    if kind != "classical" and stack.settled.any():
+        stack.add_robust(kind, source, by, index)
+    return stack
+
+
+@strict
+def fit_by(
+    formula: str,
+    data: Any,
+    by: str | Sequence[str],
+    *,
+    weights: str | None = None,
+    counts: str | None = None,
+    vcov: str | None = None,
+    cluster: str | Sequence[str] | None = None,
+    lags: int | None = None,
+) -> Fits:
+    """Fit the formula to each group of rows that share their values of `by`. The other options are those
+    of `fit`. A group that cannot be fitted gets nulls and a reason, and does not stop the others."""
+    by, choice = column_names("by", by), sandwich.choose(vcov, column_names("cluster", cluster), lags)
+    if not by:
+        raise LinmodError("by must name a column, or a list of them.")
+    roles = Roles(column_name("weights", weights), column_name("counts", counts), (*by, *choice.cluster))
+    recipe, source, notes = match(formula, source_of(data), roles)
+    design = _shared_design(recipe, source)
+    together = design if design and design.p <= _WIDEST_STACK and choice.kind[:2] in ("cl", "HC") else None
+    total, found = _sums(recipe, source, together, by)
+    index, tallies = Index(found.keys), found.sums[:, :TALLIES].T
+    settled, names = np.zeros(len(index), bool), design.names if design else ()
+    results = np.empty(0), np.empty(0), goodness.figures(np.empty(0, int), 0, 0, *[np.empty(0)] * 3)
+    if together:
+        stack = _stack(recipe, source, together, by, found, index, choice.kind)
+        settled, results = stack.settled, stack.results()
+    short = tallies[2] < (1 if recipe.factors or not design else design.p)
+    singles = {g: _too_few(names, tallies[2, g]) for g in np.flatnonzero(short).tolist()}
+    groups = Groups(source, recipe.kinds, by, index, tallies[0].astype(int))
+    for g, rows in groups.sources(np.flatnonzero(~settled & ~short).tolist()):
+        singles[g] = _single(recipe, rows, choice, design, tallies[2, g])
+    usual = names or max((tuple(single.names) for single in singles.values()), key=len)
+    singles = {
+        g: own if own.names or not usual else _unfitted(usual, tallies[2, g], own.note or "")
+        for g, own in singles.items()
+    }
+    if not settled.any() and all(len(own.figures) == 1 and not own.names for own in singles.values()):
+        raise LinmodError(f"No group could be fitted. {next(iter(singles.values())).note}")
+    labels = dict(zip(by, map(pl.Series, found.keys), strict=True))
+    notes = [*source.notes(recipe.kinds), *notes]
+    if unlabelled := total - int(tallies[0].sum()):
+        notes.append(f"Left out {counted(unlabelled, 'row')} with no label in {' or '.join(by)}.")
+    return Fits(
+        recipe,
+        choice,
+        groups,
+        index,
+        labels,
+        names,
+        (np.flatnonzero(settled), *results),
+        singles,
+        tallies,
+        tuple(notes),
+    )
