@@ -83,13 +83,11 @@ def figures(fit: Fit) -> list[str]:
     return [*lines, "; ".join(last)] if last else lines
 
 
-def test_text(test: Test) -> str:
+def test_page(test: Test) -> Page:
     df = test.df if isinstance(test.df, tuple) else () if test.df is None else (test.df,)
     on = f" on {' and '.join(short(part, 5) for part in df)} df" if df else ""
     result = f"statistic {number(test.statistic, 5)}{on}, {p_clause(test.p_value)}"
-    return Page(
-        [Lines([test.name, f"Null hypothesis: {test.null}", result, *[test.note] * bool(test.note)])]
-    ).to_text()
+    return Page([Lines([test.name, f"Null hypothesis: {test.null}", result, *[test.note] * bool(test.note)])])
 
 
 def subsets_page(model: Model, scores: dict[str, Any]) -> Page:

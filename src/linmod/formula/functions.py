@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
@@ -20,7 +22,7 @@ Type = Literal["number", "boolean", "labels", "columns"]
 ELEMENTWISE = {
     "log": np.log, "log2": np.log2, "log10": np.log10, "log1p": np.log1p, "exp": np.exp,
     "expm1": np.expm1, "sqrt": np.sqrt, "abs": np.abs, "sin": np.sin, "cos": np.cos, "tan": np.tan,
-    "asinh": np.arcsinh, "floor": np.floor, "ceiling": np.ceil, "pmax": np.maximum, "pmin": np.minimum,
+    "square": np.square, "asinh": np.arcsinh, "floor": np.floor, "ceiling": np.ceil, "pmax": np.maximum, "pmin": np.minimum,
 }  # fmt: skip
 COMPARISONS = {
     "==": np.equal, "!=": np.not_equal, "<": np.less, "<=": np.less_equal, ">": np.greater,
@@ -43,7 +45,7 @@ _SIGNATURES: dict[str, tuple[int, tuple[str, ...]]] = {
 }
 _SYNONYMS = {
     "factor": "C", "as.factor": "C", "relevel": "C", "as.numeric": "I", "maximum": "pmax",
-    "minimum": "pmin", "where": "ifelse", "arcsinh": "asinh", "ceil": "ceiling",
+    "minimum": "pmin", "where": "ifelse", "arcsinh": "asinh", "ceil": "ceiling", "pow": "power",
 }  # fmt: skip
 
 
@@ -63,11 +65,14 @@ def literal(node: Node) -> Any:
         return -node.args[0].value
     if node.op == "name" and node.value in ("T", "F"):
         return node.value == "T"
-    if node.op == "call" and node.value == "Treatment":  # patsy's way to name the reference
-        given = [*node.args, *(arg for _, arg in node.keywords)]
-        if not given or literal(given[0]) != str(literal(given[0])):
-            raise node.error('Name the reference level itself, as in C(g, ref="b").')
-        return literal(given[0])
+    if node.op == "name" and re.fullmatch(r"[0-9]+L", node.value):  # R's integers
+        return float(node.value[:-1])
+    if (
+        node.op == "call"
+        and node.value == "Treatment"
+        and len(given := [*node.args, *dict(node.keywords).values()]) == 1
+    ):
+        return literal(given[0])  # patsy's way to name the reference
     raise node.error('A constant is needed here, such as 3, "b", True or c(1, 2).')
 
 
@@ -86,13 +91,28 @@ def _matched(node: Node, _source: str, _start: int) -> Call:
     if not count <= len(node.args) <= count + len(names):
         raise node.error(f"{node.value}() cannot take {len(node.args)} arguments.")
     given = dict(zip(names, node.args[count:], strict=False))
-    for name, value in node.keywords:
+    keywords = dict(node.keywords)
+    if {"lower_bound", "upper_bound"} <= keywords.keys():  # patsy's names
+        keywords["Boundary.knots"] = replace(
+            node, op="list", args=(keywords.pop("lower_bound"), keywords.pop("upper_bound"))
+        )
+    for name, value in keywords.items():
+        if name in ("intercept", "include_intercept") and literal(value) is False:
+            continue
         if name not in names or name in given:
             raise node.error(f"{node.value}() cannot take {name!r} here. {suggest(name, names)}")
         given[name] = value
-    if function == "C" and (coding := given.get("ref")) and coding.op == "name":
+    if (
+        function == "C"
+        and (coding := given.get("ref"))
+        and coding.op in ("name", "call")
+        and not coding.args + coding.keywords
+    ):
         if coding.value != "Treatment":
-            raise coding.error('Factors have treatment coding. Choose the reference with ref="...".')
+            others = "anova(type=3), means() and pairs() give what other codings are used for."
+            raise coding.error(
+                f'Factors have treatment coding, with the reference set by ref="...". {others}'
+            )
         del given["ref"]
     options = {name: _option(name, value, function) for name, value in given.items()}
     return Call(function, node.args[:count], options)

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from math import pi
 from typing import Any, NamedTuple
 
 from linmod.errors import LinmodError
@@ -21,6 +22,8 @@ _PREFIX = {"!": 4, "-": 10, "+": 10}
 _SPELLINGS = {"**": "^", "%": "%%", "\N{MINUS SIGN}": "-"}
 _CONSTANTS = {"True": True, "TRUE": True, "False": False, "FALSE": False}
 _NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_PACKAGE = re.compile(r"(?:splines|stats|base)::")
+_ANGLES = ("sin", "cos", "tan")
 _SYMBOL = re.compile(r"%in%|%%|\*\*|[=!<>]=|[-+*/:^~|&!<>=(),%\[\]\N{MINUS SIGN}]")
 _WORD = re.compile(r"[\w.]*")
 _JOINERS = "\N{ZERO WIDTH NON-JOINER}\N{ZERO WIDTH JOINER}"
@@ -70,7 +73,7 @@ def name_node(name: str) -> Node:
 def quoted(name: str) -> str:
     """A column's name as a formula spells it."""
     plain = _word_end(name, 0) == len(name) > 0 and not _NUMBER.fullmatch(name)
-    if plain and name != "." and name not in _CONSTANTS:
+    if plain and name not in (".", "np.pi", *_CONSTANTS):
         return name
     return "`" + name.replace("\\", "\\\\").replace("`", "\\`") + "`"
 
@@ -120,6 +123,9 @@ def _tokens(source: str) -> Iterator[_Token]:
         if letter.isspace():
             at += 1
             continue
+        if package := _PACKAGE.match(source, at):
+            at = package.end()
+            continue
         if (number := _NUMBER.match(source, at)) and number.end() >= end:
             token = _Token("number", float(number[0]), at, number.end())
         elif end > at:
@@ -144,6 +150,7 @@ def _tokens(source: str) -> Iterator[_Token]:
 class _Parser:
     def __init__(self, source: str) -> None:
         self.source, self.tokens, self.at = source, list(_tokens(source)), 0
+        self.angles = 0  # how many open calls take an angle, inside which `pi` is the number
 
     @property
     def next(self) -> _Token:
@@ -191,6 +198,8 @@ class _Parser:
             return self.node(token.start, "group", None, inner)
         if token.kind == "[" or (token.kind == "name" and self.next.kind == "("):
             return self.call(token, depth + 1)
+        if token.kind == "name" and (token.value == "np.pi" or (token.value == "pi" and self.angles)):
+            return self.node(token.start, "number", pi)
         if token.kind in ("name", "quoted", "number", "text", "boolean", "."):
             return self.node(token.start, "name" if token.kind == "quoted" else token.kind, token.value)
         where = "at the end" if token.kind == "end" else "here"
@@ -198,7 +207,8 @@ class _Parser:
 
     def call(self, head: _Token, depth: int) -> Node:
         opener, closer = (head, "]") if head.kind == "[" else (self.take(), ")")
-        args, keywords = [], []
+        function, args, keywords = re.sub(r"^(np|numpy|math)\.", "", head.value or "c"), [], []
+        self.angles += function in _ANGLES
         while self.next.kind not in (closer, "end"):
             if self.next.kind == "name" and self.tokens[self.at + 1].kind == "=":
                 name, _ = self.take().value, self.take()
@@ -209,7 +219,7 @@ class _Parser:
                 break
             self.take()
         self.close(closer, opener)
-        function = re.sub(r"^(np|numpy|math)\.", "", head.value or "c")
+        self.angles -= function in _ANGLES
         if function == "Q" and [arg.op for arg in args] == ["text"]:  # patsy's quoting
             return self.node(head.start, "name", args[0].value)
         if function == "c" and not keywords:

@@ -215,8 +215,12 @@ def dot_excludes(text: str) -> set[str] | None:
 def formula_of(text: str, dot: tuple[str, ...] = ()) -> Formula:
     """The formula's terms, ordered as in R: by number of variables, then by appearance."""
     response, right, absorbed, _ = _sides(text)
-    if response.op in ("sum", "list", "~") and len(response.args) > 1 and len(names_in([response])) > 1:
-        raise response.error("There can be one response. For a sum or difference, write I(a + b).")
+    if (
+        response.op in ("sum", "list", "~")
+        and "-" not in (response.value or "")
+        and len(names_in([response])) > 1
+    ):
+        raise response.error("There can be one response. For a sum, write I(a + b).")
     if not names_in([response]):
         raise response.error("The response must use a column.")
     expansion = _Expansion(dot)

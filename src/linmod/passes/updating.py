@@ -14,10 +14,12 @@ from linmod.core.solve import SUM_ERROR, Solver
 from linmod.core.wide import Array
 from linmod.formula.design import Design
 from linmod.formula.recipe import Recipe, recipe_of
+from linmod.formula.values import NUMBER
 from linmod.passes import fitting, summary
 from linmod.passes.model import Model
 from linmod.passes.reread import Reader, Rereader, Seen
 from linmod.passes.sample import select
+from linmod.passes.summary import Ranges
 from linmod.sources.base import Request, Source
 
 
@@ -112,4 +114,20 @@ def updated(model: Model, recipe: Recipe, more: Source) -> Model:
         design=design,
         ranges=model.ranges.merge(sums.ranges),
         solution=solver.solve(gram, Basis.centred(centres)),
+    )
+
+
+def with_unit_weights(model: Model, name: str) -> Model:
+    """An unweighted model, as if it had had a column of ones for weights. The result has no source."""
+    design, rows = model.design, model.account.used
+    kinds, roles = (*design.recipe.kinds.items(), (name, NUMBER)), design.recipe.roles._replace(weights=name)
+    ones = Ranges(
+        np.ones(1), np.ones(1), np.full(1, float(rows)), np.ones(1).view(np.uint64) * np.uint64(rows)
+    )
+    ranges = Ranges(*map(np.concatenate, zip(model.ranges, ones, strict=True)))
+    return replace(
+        model,
+        design=replace(design, recipe=recipe_of(design.formula, kinds, roles)),
+        ranges=ranges,
+        source=None,
     )

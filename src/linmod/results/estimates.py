@@ -41,5 +41,8 @@ class Estimates(Mapping[str, float]):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self._values, dtype)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Estimates, (tuple(self._names), self._values)
+
     def __repr__(self) -> str:
         return repr(self._names)

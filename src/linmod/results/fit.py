@@ -369,6 +369,14 @@ class Fit:
             raise LinmodError("The model absorbs no effects. Name them after a | in the formula.")
         return self._table(self._model.absorbed.estimates(self._model.solution.coef[0]))
 
+    @strict
+    def to_sql(self, dialect: Literal["duckdb", "sqlite"] = "duckdb") -> str:
+        """The prediction as one SQL expression, which is null wherever `predict` gives none.
+        The dialects differ only in how they count a date's days."""
+        from linmod.edges.sql import to_sql
+
+        return to_sql(self._model, dialect)
+
     def save(self, path: PathLike) -> None:
         """Write the model as JSON, without any data rows. `linmod.load` reads it."""
         try:
@@ -376,3 +384,34 @@ class Fit:
         except LinmodError:  # the rows are gone, which must not keep the model from being saved
             smearing = None
         storage.save(path, self._model, self._covariance, smearing)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the columns in use of a frame, or the paths of files. `save` holds no rows."""
+        model = self._model
+        source = model.source and model.source.portable(
+            [*model.design.recipe.kinds, *self._covariance.cluster]
+        )
+        return Fit, (replace(model, source=source), self._covariance, self._saved_smearing)
+
+    @property
+    def __maketables_coef_table__(self) -> Any:
+        from linmod.edges.maketables import coefficient_table
+
+        return coefficient_table(self)
+
+    def __maketables_stat__(self, key: str) -> Any:
+        from linmod.edges.maketables import statistic
+
+        return statistic(self, key)
+
+    @property
+    def __maketables_depvar__(self) -> str:
+        return self._model.design.formula.response.label
+
+    @property
+    def __maketables_fixef_string__(self) -> str | None:
+        return "+".join(self._model.absorbed.names) if self._model.absorbed else None
+
+    @property
+    def __maketables_vcov_info__(self) -> dict[str, Any]:
+        return {"vcov_type": self._covariance.kind, "clustervar": list(self._covariance.cluster) or None}

@@ -86,6 +86,10 @@ class Source:
         """The source, told which columns are sought. A file finds its header row by them."""
         return self
 
+    def portable(self, names: Sequence[str]) -> Source | None:
+        """A source of these columns that can be pickled, if there can be one."""
+        return None
+
     def notes(self, kinds: Mapping[str, Kind]) -> list[str]:
         """What was converted or skipped in reading these columns."""
         return []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -91,6 +91,10 @@ class Frame(Source):
 
     def pieces(self, kinds: Mapping[str, Kind]) -> Iterable[tuple[Piece, int]]:
         return [({name: self.column(name) for name in kinds}, self.size)]
+
+    def portable(self, names: Sequence[str]) -> Frame:
+        columns = {name: self.column(name) for name in names}
+        return Frame(columns, columns, self.size, self.index)
 
     def taking(self, rows: Array) -> Frame:
         """Some of the rows."""

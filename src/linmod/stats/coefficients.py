@@ -61,3 +61,13 @@ def tidy(model: Model, covariance: Covariance, level: float = 0.95) -> dict[str,
     df = covariance.df_of(None, "coefficients")
     columns = inference(estimates(model), standard_errors(model, covariance), df, level)
     return {"term": list(model.names), **columns, **({"df": df} if np.ndim(df) else {})}
+
+
+def least_norm(model: Model) -> Array:
+    """Of all the solutions that aliasing allows, the one whose slopes are shortest."""
+    coef, null, skip = (
+        model.solution.coef,
+        model.solution.null[: model.design.p],
+        int(model.design.formula.intercept),
+    )
+    return coef - null @ np.linalg.lstsq(null[skip:], coef[skip:], rcond=0)[0] if null.size else coef

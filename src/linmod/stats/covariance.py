@@ -34,9 +34,14 @@ class Test:
     __test__ = False  # not for pytest to collect
 
     def __repr__(self) -> str:
-        from linmod.edges.summary import test_text
+        from linmod.edges.summary import test_page
 
-        return test_text(self)
+        return test_page(self).to_text()
+
+    def _repr_html_(self) -> str:
+        from linmod.edges.summary import test_page
+
+        return test_page(self).to_html()
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,8 +30,8 @@ class Files(Source):
     def __repr__(self) -> str:
         return f"<linmod source: {listing(place.label for place in self.places)}>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Files, (self.places, self.options, self.sought)
+    def portable(self, names: Sequence[str]) -> Files:
+        return Files(self.places, self.options, self.sought)
 
     def prepared(self, names: Iterable[str]) -> Files:
         return Files(self.places, self.options, tuple(dict.fromkeys(names)))
