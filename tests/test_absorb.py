@@ -166,3 +166,10 @@ def test_what_would_be_wrong_is_refused(panel, monkeypatch, tmp_path):
     monkeypatch.setattr(effects, "MOST_ITERATIONS", 1)
     with pytest.raises(LinmodError, match="did not converge"):
         linmod.fit("y ~ x | worker + firm", panel)
+
+
+def test_effects_can_be_tested_and_levels_compared(panel):
+    rights = ("", "| worker", "| worker + year"), ("", "+ C(worker)", "+ C(worker) + C(year)")
+    fits, dummies = ([linmod.fit(f"y ~ x * g {right}", panel) for right in own] for own in rights)
+    assert_allclose(linmod.compare(fits)["p_value"], linmod.compare(dummies)["p_value"], rtol=1e-7)
+    assert_allclose(fits[2].pairs("g")["conf_low"], dummies[2].pairs("g")["conf_low"])

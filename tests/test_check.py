@@ -65,6 +65,24 @@ def test_the_advice_runs_and_settles_the_problem(options):
     assert row["assumption"] not in problems(eval(row["code"], {"linmod": linmod, "fit": fit, "data": data}))
 
 
+@pytest.mark.parametrize(
+    ("formula", "missed", "words"),
+    [
+        ("y ~ x + z", "x * z", "x:z"),
+        ("y ~ x + h", "x * (h == 'v')", "x:h"),
+        ("y ~ 0 + x", "100", "An intercept"),
+    ],
+)
+def test_a_missed_term_is_named(data, formula, missed, words):
+    rows = (
+        data.to_pandas().assign(noise=np.random.default_rng(0).normal(size=150)).eval(f"y = noise + {missed}")
+    )
+    row = linmod.fit(formula, rows).check().tidy().iloc[0]
+    assert row["verdict"] == "problem"
+    assert words in row["evidence"]
+    assert eval(row["code"], {"linmod": linmod, "data": rows}).glance()["sigma"] < 1.1
+
+
 def test_clusters_are_handled_only_by_the_right_labels():
     data = linmod.simulate(1000, flaw="clusters", seed=0).with_columns(other=pl.int_range(pl.len()) % 50)
     assert "independence" not in problems(linmod.fit("y ~ x1", data, cluster="cluster"))

@@ -130,3 +130,7 @@ def test_a_negative_two_way_variance_gets_no_number():
     fit = linmod.fit("y ~ 1", rows, cluster=["a", "b"])
     assert np.isnan(fit.se["Intercept"])
     assert "negative" in fit.notes[-1]
+
+
+def test_a_dummy_for_one_cluster_is_noted(data):
+    assert "A single cluster decides g[T.b], g[T.c]" in linmod.fit("y ~ x + g", data, cluster="g").notes[1]

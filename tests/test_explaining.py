@@ -102,3 +102,10 @@ def test_the_report_loads_offline_and_fits_a_phone(data, tmp_path):
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert events == [path.as_uri()]
+
+
+def test_nothing_is_claimed_that_the_data_cannot_tell(data):
+    empty_cell = linmod.fit("y ~ g * h", data.filter((pl.col("g") != "a") | (pl.col("h") != "u")))
+    assert "interval" not in flat(empty_cell.explain())
+    assert "w is 0" not in flat(linmod.fit("y ~ log(w) + w", data).explain())
+    assert "One unit more" not in flat(linmod.fit("y ~ x + offset(x)", data).explain())

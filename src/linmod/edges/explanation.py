@@ -39,9 +39,17 @@ class _Writer:
             self.response = f"{logged[0].label} + {logged[2]:g}" if logged[2] else logged[0].label
         numeric = [node for node in self.formula.predictors if node not in self.design.recipe.factors]
         bent = {node for strand in self.design.recipe.strands for node, k in strand.parts if k is not None}
-        uses = [name for node in self.formula.predictors for name in names_in([node])]
+        uses = [
+            name for node in (*self.formula.predictors, *self.formula.offsets) for name in names_in([node])
+        ]
         # A column is a curve if it has several coefficients of its own, which cannot move apart.
-        self.curves = {n for node in numeric for n in names_in([node]) if node in bent or uses.count(n) > 1}
+        # So is any that shares an expression with such a column.
+        self.curves = {
+            n
+            for node in numeric
+            for n in names_in([node])
+            if node in bent or max(map(uses.count, names_in([node]))) > 1
+        }
 
     def interval(self, low: float, high: float, show: Any) -> str:
         return f" ({short(100 * self.level)}% interval {show(low)} to {show(high)})" if low == low else ""
@@ -109,6 +117,8 @@ class _Writer:
 
     def where(self, nodes: list[Node]) -> tuple[str, str]:
         zeros = dict(self.zero(node) for node in nodes)
+        if len({words.partition(" is ")[0] for words in zeros}) < len(zeros):  # as with w and log(w)
+            return "", ""
         outside = [words for words, beyond in zeros.items() if beyond]
         warning = (
             f" This is an extrapolation: the data does not reach where {listing(outside, 3, quote=False)}."
@@ -121,6 +131,8 @@ class _Writer:
     def intercept(self) -> str:
         estimate, low, high = self.row(0)
         place, warning = self.where([*self.formula.predictors, *self.formula.offsets])
+        if self.model.solution.null[0].any() or (not place and self.formula.predictors):
+            return "Intercept: it belongs to a point that the data cannot speak for, and only sets the level of the fit."
 
         def show(value: float) -> str:
             return short(
@@ -139,8 +151,8 @@ class _Writer:
             self.design.strand_of(column),
         )
         values, factors = self.row(column), self.design.recipe.factors
-        if values[0] != values[0]:
-            return f"{name} is aliased: the data cannot tell it from other columns."
+        if self.model.solution.null[column].any():
+            return f"The data cannot tell {name} apart from other terms; the notes on aliasing say why."
         levels = {
             f: (factors[f].label, self.design.levels[f][k], self.design.levels[f][0])
             for f, k in zip(strand.factors, cell, strict=True)
@@ -163,9 +175,6 @@ class _Writer:
         ]
         place, warning = self.where(list(dict.fromkeys(partners)))
         place = " and ".join(filter(None, [*within, place]))
-        tied = " Aliasing makes it stand for other columns too." * bool(
-            self.model.solution.null[column].any()
-        )
         plain = self.interval(values[1], values[2], short)
         if not moves:
             value = short(values[0]) + plain
@@ -178,10 +187,12 @@ class _Writer:
             return (
                 f"{name}: the difference in {self.formula.response.label} that goes with {first} changes by "
                 f"{short(scaled[0], 3)}{self.interval(scaled[1], scaled[2], lambda v: short(v, 3))} with "
-                f"{', and again with '.join(others)}{place and f', where {place}'}{self.holding(term)}.{tied}"
+                f"{', and again with '.join(others)}{place and f', where {place}'}{self.holding(term)}."
             )
         lead = f"{moves[0][0]}{place and f', where {place}'}{self.holding(term, partners)}"
-        return f"{lead}{',' * (lead != moves[0][0])} goes with {self.difference(values, moves[0][1])}.{warning}{tied}"
+        return (
+            f"{lead}{',' * (lead != moves[0][0])} goes with {self.difference(values, moves[0][1])}.{warning}"
+        )
 
     def holding(self, *parts: Any) -> str:
         named = names_in(node for nodes in parts for node in nodes).keys()
@@ -189,12 +200,8 @@ class _Writer:
 
     def curve(self, name: str) -> str:
         """Two steps along the curve, which mean more than its coefficients do."""
-        said = f"{name} enters as a curve, so its coefficients have no meaning one by one."
-        if (
-            self.model.absorbed
-            or name not in self.design.recipe.numbers
-            or self.design.recipe.kinds[name].name == "date"
-        ):
+        said = f"{name} enters as a curve or in several places, so its coefficients mean little one by one."
+        if name not in self.design.recipe.numbers or self.design.recipe.kinds[name].name == "date":
             return f"{said} See slopes({name!r})."
         try:
             (low, high), mean = self.model.range_of(name), self.model.mean_of(name)
@@ -212,7 +219,7 @@ class _Writer:
             f"{name} {stop:g} goes with {self.difference(row)}"
             for stop, row in zip(stops[::2], rows, strict=True)
         ]
-        base = f"{name} {stops[1]:g}{self.holding([self.formula.inputs[name]])}"
+        base = f"{name} {stops[1]:g}{self.holding([self.formula.inputs[name]]).replace('fixed', 'at their averages')}"
         return f"{said} Compared with {base}, {steps[0]}. Likewise, {steps[1]}."
 
     def sentences(self, terms: list[int]) -> Iterator[str]:
@@ -288,12 +295,11 @@ def explain(model: Model, covariance: Covariance, name: str | None, level: float
         else []
     )
     if name is None:  # the columns of curves and interactions mean little alone
-        strands = {j: design.strand_of(j)[0] for j in columns}
-        columns = [
-            j
-            for j, s in strands.items()
-            if len(s.parts + s.factors) == 1 and all(k is None for _, k in s.parts)
+        curves, formula = _Writer(model, covariance, level).curves, design.formula
+        plain = [
+            t for t in terms if len(formula.terms[t]) == 1 and curves.isdisjoint(names_in(formula.terms[t]))
         ]
+        columns = [j for j in columns if design.strand_of(j)[0].term in plain]
     coordinates = column_coordinates(model)
     splits = [split_slope(model, coordinates, j) for j in columns[: None if name else _MOST_SPLITS]]
     rows = [(s.name, s.simple, s.partial, term, part) for s in splits for term, part in s.through.items()]

@@ -34,6 +34,8 @@ def headline(verdicts: Mapping[str, Verdict]) -> str:
         return ", ".join(title_of(name).lower() for name, found in verdicts.items() if found.verdict == level)
 
     said = f"Problems: {named('problem')}." if named("problem") else "No problems found."
+    if not named("problem") and sum(found.verdict == "not_checked" for found in verdicts.values()) > 3:
+        said = "Too little could be checked to say whether the fit is sound."
     return said + "".join(
         f" {words}: {named(level)}."
         for words, level in (("Notes", "note"), ("Not checked", "not_checked"))
@@ -70,13 +72,15 @@ def sensitivity_page(found: Findings, used: int, pandas: bool) -> Result:
     words = [
         f"{state}, but that changes under {listing(dissent, quote=False)}."
         if dissent
-        else f"{state} under every kind of standard error below."
+        else f"{state} under {'every' if was else 'any'} kind of standard error below."
     ]
     if found.influential:
         words.append(f"The rows that move it most are {listing(found.influential[-1].rows, 10)}.")
     flips: list[Scenario] = []
     for what, scenario in (("significance", found.significance), ("sign", found.sign)):
-        if scenario is None:
+        if not found.searched:
+            words.append(f"There are too few rows to leave any out and test its {what}.")
+        elif scenario is None:
             words.append(
                 f"No set of up to {counted(found.searched, 'row')} was found that changes its {what}."
             )

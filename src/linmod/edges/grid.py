@@ -57,9 +57,14 @@ def _padded(text: str, width: int, left: bool) -> str:
 
 
 def _on_the_point(cells: Sequence[str]) -> list[str]:
-    """Numbers padded so that their decimal points line up."""
-    tails = [len(found[1]) if (found := re.fullmatch(r"[-(<\d,]+(.*)", text)) else 0 for text in cells]
-    return [text + " " * (max(tails) - tail) for text, tail in zip(cells, tails, strict=True)]
+    """Numbers padded so that their decimal points line up, and words centred on those."""
+    numbers = [re.fullmatch(r"(?:\(?-?\d[\d,]*(?=[.e*)]|$)|<1)(.*)", text) for text in cells]
+    longest = max((len(found[1]) for found in numbers if found), default=0)
+    tails = [
+        len(found[1]) if found else min(len(text) // 2 + 1, longest)
+        for text, found in zip(cells, numbers, strict=True)
+    ]
+    return [text + " " * (longest - tail) for text, tail in zip(cells, tails, strict=True)]
 
 
 @dataclass(frozen=True)

@@ -113,5 +113,5 @@ def _footnotes(fits: Sequence[Fit], titles: Sequence[str], stars: bool) -> list[
         facts += [f"weighted by {name}" for name in model.design.recipe.roles[:1] if name]
         facts += ["R² is uncentred"] * (model.solution.constant is None)
         if facts:
-            lines.append(f"{title} {'; '.join(facts)}.")
+            lines.append(f"{title}{':' * (not str(title).endswith(')'))} {'; '.join(facts)}.")
     return lines

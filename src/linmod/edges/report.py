@@ -78,7 +78,7 @@ def _effect_plots(fit: Fit, terms: list[int]) -> Iterator[tuple[str, str]]:
 
 def _residual_plots(fit: Fit) -> Iterator[tuple[str, str]]:
     model = fit._model
-    standardized = model.sigma > 0 and model.absorbed is None
+    standardized = model.sigma > 0 and model.solution.rank > 0 and model.absorbed is None
     found = views.residual_points(model, standardized)
     for kind in (*(PANEL_KINDS if standardized else PANEL_KINDS[:1]), "predicted"):
         (ax,) = panels(1, None, size=PANEL)

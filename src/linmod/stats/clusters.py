@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 
 from linmod.core import primitives
 from linmod.core.wide import Array
-from linmod.errors import LinmodError
+from linmod.errors import LinmodError, listing
 from linmod.passes.absorbed import Absorbed
 from linmod.passes.model import Model
 from linmod.passes.rows import FULL_LEVERAGE, Rows, reduce_rows
@@ -131,12 +132,27 @@ def clustered(model: Model, covariance: Covariance) -> Covariance:
         if model.absorbed is not None:
             parameters = rank + model.absorbed.unnested_rank(names, found[2 * len(names) - 1 :]) - 1
         meat *= fewest / (fewest - 1) * (nobs - 1) / (nobs - parameters)
+    covariance = replace(covariance, notes=(*covariance.notes, *_doubts(model, kind, found[0].sums, meat)))
     reason = "their scores cancel within every cluster"
     if len(names) == 2:
         reason = (
             "their two-way variance comes out negative or zero. Cluster by one of the two columns instead"
         )
     return unknown_errors(model, replace(covariance, meat=meat), reason)
+
+
+def _doubts(model: Model, kind: str, scores: Array, meat: Array) -> Iterator[str]:
+    """A column that lies within one cluster has a score of 0 there, whatever its true variance."""
+    solution, p = model.solution, model.design.p
+    silent = np.einsum("gj,gj->j", scores, scores)[:p] <= 1e-18 * solution.sse * solution.gram.diagonal()[:p]
+    if names := [
+        model.design.names[j]
+        for j in np.flatnonzero(silent & solution.kept)
+        if j >= model.design.formula.intercept
+    ]:
+        yield f"A single cluster decides {listing(names, quote=False)}, so {kind} makes those errors far too small. Do not use them."
+    if len(meat) < 1000 and np.linalg.eigvalsh(meat)[0] < -1e-9 * np.abs(meat).max():
+        yield "The two-way covariance is negative in some directions, so some joint tests are undefined."
 
 
 def _adjusted(model: Model, covariance: Covariance, sums: Array) -> Covariance:

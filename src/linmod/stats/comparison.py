@@ -20,6 +20,7 @@ from linmod.passes.rows import Rows, reduce_rows
 from linmod.passes.sample import select
 from linmod.sources.columns import take
 from linmod.stats.covariance import Covariance
+from linmod.stats.distributions import f_p_value
 from linmod.stats.goodness import glance
 
 
@@ -98,10 +99,23 @@ def _log_jacobian(model: Model) -> float:
 def _nested_test(small: Model, large: Model, covariance: Covariance) -> tuple[float, float]:
     """The F test of the larger model against the smaller, under the larger one's covariance."""
     a, b = small.design, large.design
-    alike = a.formula.response == b.formula.response and set(a.formula.absorbed) == set(b.formula.absorbed)
-    if not alike or a.recipe.roles[:2] != b.recipe.roles[:2] or small.solution.rank == large.solution.rank:
+    alike = a.formula.response == b.formula.response and a.recipe.roles[:2] == b.recipe.roles[:2]
+    if not alike or not (df := large.parameters - small.parameters):
         return np.nan, np.nan
-    if set(a.names) <= set(b.names) and a.formula.offsets == b.formula.offsets:
+    contained = set(a.names) <= set(b.names) and a.formula.offsets == b.formula.offsets
+    if set(a.formula.absorbed) != set(
+        b.formula.absorbed
+    ):  # only the classical test can be had of absorbed effects
+        if not (
+            contained
+            and set(a.formula.absorbed) < set(b.formula.absorbed)
+            and covariance.meat is None
+            and large.sigma > 0
+        ):
+            return np.nan, np.nan
+        statistic = max(small.solution.sse - large.solution.sse, 0.0) / df / large.sigma**2
+        return statistic, f_p_value(statistic, df, large.df_resid)
+    if contained:
         picked = [
             b.names.index(name) for name, kept in zip(a.names, small.solution.kept, strict=True) if kept
         ]

@@ -152,7 +152,6 @@ def labelled(columns: Mapping[str, Any], results: Mapping[str, Any]) -> dict[str
 def _focus(
     model: Model, names: Sequence[str], by: Sequence[str], at: Mapping[str, Any] | None
 ) -> tuple[Grid, list[str], list[str]]:
-    model.refuse_absorbed("Adjusted means and their differences", "Enter the effects as factors with C().")
     grid, own, outer = (
         reference_grid(model, at),
         *([input_named(model, name) for name in part] for part in (names, by)),
@@ -179,6 +178,7 @@ def means(
     at: Mapping[str, Any] | None,
     level: float,
 ) -> dict[str, Any]:
+    model.refuse_absorbed("Adjusted means", "pairs() gives their differences; or enter the effects with C().")
     grid, own, outer = _focus(model, names, by, at)
     cells = _cells(grid, outer + own)
     found = inference(*linear_estimates(model, covariance, average_rows(model, grid, outer + own)), level)

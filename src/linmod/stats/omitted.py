@@ -24,7 +24,10 @@ def split_slope(model: Model, coordinates: Array, column: int) -> Split:
     own = coordinates[:, column] / np.linalg.norm(coordinates[:, column])
     length = own @ coordinates[:, column]
     parts = solution.coef * (own @ coordinates) / length
-    parts[column] = 0.0
+    rounding = np.abs(own @ coordinates) <= 1e-15 * np.linalg.norm(
+        coordinates, axis=0
+    )  # as in a balanced design
+    parts[rounding] = parts[column] = 0.0
     through = {
         term_label(term): float(parts[columns].sum())
         for term, columns in zip(design.formula.terms, design.term_columns, strict=True)

@@ -71,6 +71,10 @@ def sensitivity(model: Model, covariance: Covariance, term: str, level: float) -
     )
     if not base["std_error"] > 0:
         raise LinmodError(f"{term} has no standard error in this fit, so there is no conclusion to probe.")
+    if model.solution.null[model.names.index(term)].any():
+        raise LinmodError(
+            f"Aliasing ties {term} to other columns, so it has no effect of its own to probe. See the notes."
+        )
     errors, source = [Scenario(f"as fitted ({own.kind})", base, [])], model.reread().source
     for choice in _other_errors(model, own):
         try:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from linmod.core.wide import Array
+from linmod.errors import LinmodError
 from linmod.passes.model import Model
 from linmod.passes.rows import Rows, reduce_rows
 from linmod.stats.goodness import regression_squares
@@ -63,6 +64,8 @@ def _first_rows(model: Model) -> list[Array]:
 
 def worked(model: Model) -> Worked:
     model.refuse_absorbed("The steps", "Enter the effects as factors with C().")
+    if not model.solution.rank:
+        raise LinmodError("No coefficient could be estimated, so there are no steps to show.")
     solution, p, kept = model.solution, model.design.p, np.flatnonzero(model.solution.kept)
     raw, q, weights, resid, positions = _first_rows(model)
     names, labels = [model.names[j] for j in kept], model.reread().source.row_labels(positions.tolist())

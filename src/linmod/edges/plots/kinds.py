@@ -44,8 +44,10 @@ def plot(fit: Fit, kind: str, terms: Sequence[str], ax: Any, level: float, other
             PANEL_KINDS if kind == "diagnostics" else (kind,),
             kind not in ("residuals", "predicted"),
         )
-        if standardized and not model.sigma > 0:
-            raise LinmodError("The fit is exact, so its residuals cannot be standardized. Try plot('fit').")
+        if standardized and not (model.sigma > 0 and model.solution.rank):
+            raise LinmodError(
+                "The fit is exact or empty, so its residuals cannot be standardized. Try plot('fit')."
+            )
         found, axes = views.residual_points(model, standardized), panels(len(kinds), ax)
         for own, name in zip(axes, kinds, strict=True):
             getattr(residuals, name)(own, model, found)
@@ -111,6 +113,8 @@ def _coefficients(
     if not all(isinstance(item, type(fit)) for item in fits):
         raise LinmodError("others must be a list of fits.")
     known = list(dict.fromkeys(name for own in fits for name in own.names))
+    if not known:
+        raise LinmodError("The model has no coefficients to plot.")
     if truth is not None and not isinstance(truth, Mapping):
         if len(truth) != len(fit.names):
             raise LinmodError(

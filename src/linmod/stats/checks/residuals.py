@@ -1,8 +1,8 @@
-"""The four checks on residuals: linearity, independence, normality and equal variance."""
+"""The residuals that the checks judge: those of an even sample of rows."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,27 +11,15 @@ import numpy as np
 from linmod.core.factor import orthonormalize
 from linmod.core.wide import Array
 from linmod.formula.design import Design
-from linmod.formula.syntax import Node, parse
-from linmod.formula.terms import names_in
+from linmod.formula.syntax import Node
 from linmod.passes.excerpt import excerpt, sampled
 from linmod.passes.model import Model
 from linmod.passes.rows import Rows
-from linmod.sources.keys import distinct
-from linmod.stats.checks.verdict import Verdict, graded, refit_code
 from linmod.stats.covariance import Covariance
-from linmod.stats.diagnostics import shapiro
-from linmod.stats.distributions import f_p_value, normal_quantile, t_critical, t_p_value
 from linmod.stats.influence import unit_roots
-from linmod.stats.wording import p_clause
 
 _MOST_ROWS, _MOST_NUMBERS = 50_000, 10**7  # in the sample
-_RUN = 100  # neighbouring rows that are sampled together
-
-# The sizes from which a flaw does harm.
-CURVE_SHARE = 0.05  # of the residual variance
-SE_RATIO = 1.25  # between a valid standard error and the classical one, either way
-SPREAD_RATIO = 1.6  # between the residuals' spread where it is widest and narrowest
-SHAPE = 0.12  # skewness over root n: a 2.5% tail is then off by a point (Hall 1992, section 2.6)
+RUN = 100  # neighbouring rows that are sampled together
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +38,7 @@ class Residuals:
         design, source = model.design, model.reread().source
         extra = {name: source.kind(name, label=True) for name in covariance.cluster}
         size = max(min(_MOST_ROWS, _MOST_NUMBERS // design.p), 3 * design.p)
-        run = 1 if design.recipe.roles.counts else _RUN
+        run = 1 if design.recipe.roles.counts else RUN
         work = partial(_values, design, covariance.cluster)
         rows = sampled(excerpt(model, work, sample=size, run=run, with_q=True, leverage=False, extra=extra))
         q = rows.pop("q") * rows["root"][:, None]
@@ -82,7 +70,7 @@ class Residuals:
     def axes(self) -> dict[Node | None, Array]:
         """What a curve or a changing spread is sought along: the fitted values (None) and each numeric predictor."""
         found = {None: self.rows["fitted"]} | {
-            node: self.rows[node.key] for node in _numeric(self.model.design)
+            node: self.rows[node.key] for node in numeric_nodes(self.model.design)
         }
         scaled = {
             node: (x - x.mean()) / x.std() for node, x in found.items() if np.ptp(x) > 1e-12 * np.abs(x).max()
@@ -96,7 +84,7 @@ class Residuals:
         return scaled
 
 
-def _numeric(design: Design) -> list[Node]:
+def numeric_nodes(design: Design) -> list[Node]:
     """The numeric predictors. One that has several columns is replaced by its argument."""
     parts = (part for strand in design.recipe.strands[1:-1] for part in strand.parts)
     return list(dict.fromkeys(node if k is None else node.args[0] for node, k in parts))[:200]
@@ -105,231 +93,17 @@ def _numeric(design: Design) -> list[Node]:
 def _values(design: Design, cluster: tuple[str, ...], rows: Rows) -> dict[str, Any]:
     found: dict[str, Any] = {"e": rows.scaled, "root": rows.roots, "fitted": rows.fitted(design)}
     found |= {f"cluster {name}": rows.sample.raw(name) for name in cluster}
-    return found | {node.key: rows.scope.column(node) for node in _numeric(design)}
+    found |= {
+        node.key: codes for node, codes in zip(design.recipe.factors, rows.block.cells.codes, strict=True)
+    }
+    return found | {node.key: rows.scope.column(node) for node in numeric_nodes(design)}
 
 
-def _label(node: Node | None) -> str:
+def axis_label(node: Node | None) -> str:
     return "the fitted values" if node is None else node.label
 
 
-def _beyond(columns: Array, basis: Array) -> Array:
+def beyond(columns: Array, basis: Array) -> Array:
     """An orthonormal basis of what the columns add to an orthonormal basis."""
     left = columns - basis @ (basis.T @ columns)
     return left @ orthonormalize(left.T @ left, 1e-10 * np.einsum("ij,ij->j", columns, columns))[1]
-
-
-def linearity(found: Residuals) -> tuple[Verdict, Residuals]:
-    """Also gives the residuals for the other checks: without the curve, if there is one, so that
-    one flaw is not reported as four."""
-    e, trials, covariance = found.e, [], found.covariance
-    dependent = covariance.meat is not None and covariance.kind[:2] != "HC"
-    design_effect = (
-        max(covariance.meat.diagonal().max(), 1.0) if dependent and covariance.meat is not None else 1.0
-    )
-    for node, x in found.axes.items():
-        powers = _beyond(np.column_stack([x * x, x * x * x]) * found.rows["root"][:, None], found.q)
-        for curve in (powers[:, :k] for k in range(1, min(powers.shape[1], found.df - 2) + 1)):
-            count, gains = curve.shape[1], e @ curve
-            rest, df = e - curve @ gains, found.df - count
-            variance = max(rest @ rest, 1e-30) / df
-            # Unequal variance can mimic a curve, so the test must also pass with robust errors.
-            scores = (
-                curve
-                * (rest / np.sqrt(np.maximum(found.room - np.einsum("ij,ij->i", curve, curve), 1e-3)))[
-                    :, None
-                ]
-            )
-            robust = gains @ np.linalg.solve(scores.T @ scores + 1e-9 * variance * np.eye(count), gains)
-            statistic = min(gains @ gains / variance, robust) / count / design_effect
-            trials.append((f_p_value(statistic, count, df), 1 - variance * found.df / (e @ e), node, curve))
-    if not trials:
-        curved = bool(found.axes) and any(
-            k is not None for s in found.model.design.recipe.strands for _, k in s.parts
-        )
-        if curved or not _numeric(found.model.design):
-            return Verdict("ok", "The model leaves no room for a further curve."), found
-        return Verdict("not_checked", "No predictor takes enough distinct values to show a curve."), found
-    best = min(trial[0] for trial in trials)
-    p_value = min(best * len(trials), 1.0)
-    strong = [trial for trial in trials if trial[0] * len(trials) < 1e-3 or trial[0] == best]
-    _, share, node, curve = max(strong, key=lambda trial: trial[1] * (1.0 if trial[2] else 0.8))
-    level = graded(p_value, share >= CURVE_SHARE)
-    if level == "ok":
-        return Verdict(
-            level,
-            f"The residuals show no curve along the fitted values or a predictor ({p_clause(p_value)}).",
-        ), found
-    evidence = (
-        f"A curve in {_label(node)} explains {share:.1%} of the residual variance ({p_clause(p_value)})."
-    )
-    if share < CURVE_SHARE:
-        return Verdict(level, f"{evidence} That is too little to matter."), found
-    verdict = Verdict(level, evidence, "the estimates and the predictions", *_curve_advice(found, node))
-    straightened = replace(found, q=np.hstack([found.q, curve]), e=e - curve @ (e @ curve))
-    straightened = replace(straightened, directions=np.pad(found.directions, [(0, 0), (0, curve.shape[1])]))
-    return verdict, straightened if level == "problem" else found
-
-
-def _curve_advice(found: Residuals, node: Node | None) -> tuple[str, str]:
-    formula = found.model.design.formula
-    if node is None:
-        return "Look for a missing interaction, or transform the response.", 'fit.plot("partial_residual")'
-    own = names_in([node]).keys()
-    others = [term for term in formula.terms if len(term) > 1 or names_in(term).keys() != own]
-    columns = 2 + sum(
-        len(c)
-        for term, c in zip(formula.terms, found.model.design.term_columns, strict=True)
-        if term not in others
-    )
-    inner = next(iter(names_in([node]).values())) if len(own) == 1 and node.value == "I" else node
-    spline = (parse(f"ns({inner.text}, df={columns})"),)
-    kept = (
-        [spline, *others]
-        if all(own.isdisjoint(names_in(term)) for term in others)
-        else [*formula.terms, (parse(f"I(({node.text})^2)"),)]
-    )
-    return f"Let {inner.label} bend.", refit_code(found.model, found.covariance, formula.keeping(kept))
-
-
-def independence(found: Residuals) -> Verdict:
-    limit = "This check sees only the order of the rows, not groups or places."
-    if found.model.design.recipe.roles.counts:
-        return Verdict("not_checked", f"Counted rows have no order. {limit}")
-    e, covariance = found.e / found.e.std(), found.covariance
-    pairs = (
-        np.diff(found.rows["position"]) <= _RUN
-        if len(e) < found.model.account.nobs
-        else np.ones(len(e) - 1, bool)
-    )
-    whole = _correlation(found, e, pairs)
-    for name in covariance.cluster:  # correlation within a cluster is allowed for
-        pairs = pairs & (np.diff(distinct([found.rows[f"cluster {name}"]])[0]) != 0)
-    (rho, p_value), span = _correlation(found, e, pairs), min(_RUN // 2, len(e) // 25 + 1)
-    # How far the standard error of a mean is off: under AR(1), or as sums of neighbours show it.
-    sums = np.convolve(e, np.ones(span), "valid")
-    reach = 1.0 if covariance.cluster else float(np.mean(sums**2) / span) ** 0.5
-    bounded = min(abs(rho), 0.99)
-    factor = max(((1 + bounded) / (1 - bounded)) ** 0.5, reach / 1.2)
-    level = graded(p_value, factor >= SE_RATIO)
-    evidence = f"Neighbouring residuals have a correlation of {whole[0]:.2f} ({p_clause(whole[1])})."
-    if level == "ok":
-        handled = " The clustered errors allow for that." * (whole[1] < 0.01 and bool(covariance.cluster))
-        return Verdict(level, f"{evidence}{handled} {limit}")
-    if factor < SE_RATIO:
-        return Verdict(level, f"{evidence} That is too little to matter. {limit}")
-    if covariance.lags:
-        return Verdict("note", f"{evidence} The Newey-West errors allow for that. {limit}")
-    return Verdict(
-        level,
-        f"{evidence} Standard errors may be off by a factor of {factor:.1f}. {limit}",
-        "only the intervals and p-values",
-        "If the rows are in time order, use Newey-West errors; if they come in groups, cluster by the group. "
-        "If they are merely sorted by the response, this means nothing.",
-        'fit.with_vcov("HAC")',
-    )
-
-
-def _correlation(found: Residuals, e: Array, pairs: Array) -> tuple[float, float]:
-    """Among these neighbours, less what fitting alone brings about, and its p-value."""
-    later, earlier, count = e[1:][pairs], e[:-1][pairs], int(pairs.sum())
-    if count < 5 or not (later.any() and earlier.any()):
-        return 0.0, 1.0
-    rho = later @ earlier / np.sqrt((later @ later) * (earlier @ earlier))
-    rho += np.einsum("ij,ij->i", found.q[1:], found.q[:-1]) @ pairs / (count * found.df / len(e))
-    rho = float(np.clip(rho, -0.999, 0.999))
-    # Where large residuals come in spells, chance alone gives larger correlations.
-    spells = max(1.0, float(np.mean((later * earlier) ** 2)) / (1 + 2 * rho**2))
-    p_value = t_p_value(rho * (count / spells / (1 - rho**2)) ** 0.5, count)
-    return rho, min(float(p_value) / (1.6 if rho > 0 else 0.4), 1.0)  # positive correlation is the usual kind
-
-
-def normality(found: Residuals) -> Verdict:
-    r, nobs = found.standard - found.standard.mean(), found.model.account.nobs
-    p_value, r = shapiro(r)[1], r / r.std()
-    skewness, kurtosis = float(np.mean(r**3)), float(np.mean(r**4) - 3)
-    harmful = max(abs(skewness) / nobs**0.5, kurtosis / nobs) >= SHAPE
-    evidence = (
-        f"Skewness is {skewness:.2f} and excess kurtosis {kurtosis:.2f} (Shapiro-Wilk {p_clause(p_value)})."
-    )
-    if (level := graded(p_value, harmful)) == "ok":
-        return Verdict(level, evidence)
-    edge = t_critical(0.95, found.df)
-    tails = f"{np.mean(r < -edge):.1%} of rows fall below a 95% prediction interval and {np.mean(r > edge):.1%} above."
-    formula, code = found.model.design.formula, 'fit.plot("qq")'
-    if (
-        skewness > 0.5
-        and formula.response.op == "name"
-        and not formula.offsets
-        and found.model.range_of(formula.response.value)[0] > 0
-    ):
-        logged = replace(formula, response=parse(f"log({formula.response.text})"))
-        code = refit_code(found.model, found.covariance, logged.keeping(formula.terms))
-    advice = "Look at the most extreme rows, or transform the response."
-    if harmful:
-        return Verdict(level, f"{evidence} {tails}", "only the intervals and p-values", advice, code)
-    calm = "With this many rows, the coefficients' intervals hold all the same."
-    return Verdict(level, f"{evidence} {tails} {calm}", "only prediction intervals", advice, code)
-
-
-def equal_variance(found: Residuals) -> Verdict:
-    size, free = np.abs(found.standard), found.free
-    n, trials = len(size), []
-    # Normal scores of the ranks (Fligner and Killeen 1976), so that long tails raise no alarm.
-    ordered = np.sort(size.round(10))
-    ranks = (np.searchsorted(ordered, size.round(10)) + np.searchsorted(ordered, size.round(10), "right")) / 2
-    scores = normal_quantile(0.5 + ranks / (2 * n))
-    scores, ones = scores - scores.mean(), np.full((n, 1), n**-0.5)
-    candidates = [
-        (_label(node), np.column_stack([x, x * x])[free, :k])
-        for node, x in found.axes.items()
-        for k in (1, 2)
-    ]
-    if found.model.design.levels or len(found.axes) > 2:
-        candidates.append(("the predictors together", (found.q / found.rows["root"][:, None])[free]))
-    for label, columns in candidates if scores.any() else ():
-        basis = _beyond(columns, ones)
-        if 0 < (count := basis.shape[1]) < n - 2:
-            share = min(((scores @ basis) ** 2).sum() / (scores @ scores), 1 - 1e-15)
-            p_value = f_p_value(share / (1 - share) * (n - count - 1) / count, count, n - count - 1)
-            # Bonferroni's bound, with most of the chance given to steady trends, the usual kind.
-            times = len(found.axes) / 0.7 if count == 1 and found.axes else (len(found.axes) + 1) / 0.3
-            trials.append(
-                (min(p_value * (times if found.axes else 1), 1.0), -share, label, basis @ (size @ basis))
-            )
-    if not trials:
-        return Verdict("not_checked", "There is nothing that the spread could be seen to change with.")
-    p_value, _, label, trend = min(trials, key=lambda trial: trial[:2])
-    low, high = np.quantile(trend, [0.2, 0.8])
-    spread = size[trend >= high - 1e-9].mean() / max(size[trend <= low + 1e-9].mean(), 1e-9)
-    weights = (found.q @ found.directions.T)[free] ** 2
-    ratios = np.sqrt((size**2 @ weights) / np.maximum(weights.sum(axis=0), 1e-300))[
-        weights.sum(axis=0) > 1e-9
-    ]
-    worst = ratios[np.abs(np.log(np.maximum(ratios, 1e-9))).argmax()]
-    harmful = spread >= SPREAD_RATIO or not 1 / SE_RATIO < worst < SE_RATIO
-    if (level := graded(p_value, harmful)) == "ok":
-        return Verdict(
-            level,
-            f"The spread is steady along the fitted values and the predictors ({p_clause(p_value)}).",
-        )
-    evidence = (
-        f"The residuals' spread changes {spread:.1f}-fold with {label} ({p_clause(p_value)}), "
-        f"and a robust standard error is {worst:.2f} times the classical one."
-    )
-    if not harmful:
-        return Verdict(level, f"{evidence} That is too little to matter.")
-    if found.covariance.kind != "classical":
-        handled = f"{evidence} The {found.covariance.kind} errors allow for that."
-        return Verdict(
-            "note",
-            handled,
-            "only prediction intervals",
-            "For those, weight the rows or transform the response.",
-        )
-    return Verdict(
-        level,
-        evidence,
-        "only the intervals and p-values",
-        "Use robust standard errors.",
-        'fit.with_vcov("HC3")',
-    )

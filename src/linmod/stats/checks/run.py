@@ -2,7 +2,8 @@
 
 from linmod.passes.excerpt import sample_note
 from linmod.passes.model import Model
-from linmod.stats.checks import residuals, structure
+from linmod.stats.checks import noise, residuals, structure
+from linmod.stats.checks.linearity import linearity
 from linmod.stats.checks.verdict import Verdict
 from linmod.stats.covariance import Covariance
 from linmod.stats.diagnostics import Undefined
@@ -22,16 +23,16 @@ def check(model: Model, covariance: Covariance) -> dict[str, Verdict]:
         obstacle = "There are too few rows for the number of coefficients."
     verdicts = dict.fromkeys(ASSUMPTIONS, Verdict("not_checked", obstacle))
     verdicts["collinearity"] = structure.collinearity(model, covariance)
-    if model.absorbed is None and model.sigma > 0 and model.df_resid >= _LEAST_DF:
+    if model.absorbed is None and model.sigma > 0 and model.df_resid >= _LEAST_DF and model.solution.rank:
         verdicts |= _on_residuals(residuals.Residuals.of(model, covariance))
-        verdicts["influence"] = structure.influence(model)
+        verdicts["influence"] = structure.influence(model, not verdicts["equal_variance"].at_risk)
     return verdicts
 
 
 def _on_residuals(found: residuals.Residuals) -> dict[str, Verdict]:
     if found.df < _LEAST_DF or not found.e.any():
         return {}
-    curve, rest = residuals.linearity(found)
+    curve, rest = linearity(found)
     swamped = (
         found.standard**2
     ).max() > 0.9 * found.df  # by one row, whose pull on the rest can look like anything
@@ -39,12 +40,12 @@ def _on_residuals(found: residuals.Residuals) -> dict[str, Verdict]:
     for name in ASSUMPTIONS[1:4]:
         try:
             if rest.e @ rest.e < 1e-4 * found.df:
-                raise Undefined("the curve leaves next to nothing to judge")
-            verdict = getattr(residuals, name)(rest)
+                raise Undefined("the missed term leaves next to nothing to judge")
+            verdict = getattr(noise, name)(rest)
         except Undefined as reason:
             verdict = Verdict("not_checked", f"Undefined: {reason}.")
         verdicts[name] = verdict._replace(
-            evidence=verdict.evidence + " The curve was taken out first." * (rest is not found)
+            evidence=verdict.evidence + " The missed term was added first." * (rest is not found)
         )
     for name in ("linearity", "independence", "equal_variance") if swamped else ():
         if verdicts[name].verdict == "problem":

@@ -80,7 +80,8 @@ def _values(scale: Scale, rows: Rows) -> dict[str, Array]:
     return own | {"leverage": found["leverage"], "cooks_d": found["cooks_d"]}
 
 
-def influence(model: Model) -> Verdict:
+def influence(model: Model, equal_variance: bool) -> Verdict:
+    """Where the variance is unequal, a large residual alone does not make a row an outlier."""
     scale, source = Scale.of(model), model.reread().source
     found = excerpt(
         model, partial(_values, scale), largest=["cooks_d", "leverage", "t"], count=_WATCHED, with_q=True
@@ -118,7 +119,7 @@ def influence(model: Model) -> Verdict:
         * (np.minimum(found["t"], 1e9) / np.sqrt(1 - found["leverage"]))[:, None]
     )
     p_values, cooks, nobs = t_p_value(found["t"], scale.df - 1), found["cooks_d"], model.account.nobs
-    outlying = p_values * nobs < ALARM
+    outlying = (p_values * nobs < ALARM) & equal_variance
     harmful = ((cooks > 1) & (p_values < ALARM / 3)) | ((pulls.max(axis=1) > 1) & outlying)
     i = int(np.argmax(cooks + 1e9 * harmful))
     j = int(
