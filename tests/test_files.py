@@ -90,6 +90,8 @@ SAME = {
             "%m/%d/%Y",
             "%d.%m.%Y",
             "%Y/%m/%d",
+            "%m.%d.%Y",
+            "%d%b%Y",
             "%d-%b-%y",
             "%B %d, %Y",
             "%Y-%m-%dT01:00+01:00",
@@ -161,6 +163,16 @@ REFUSED = {
     "totals": (f"{CLEAN}{TOTALS},Total,2021-01-01\n", "line 26.*totals", {"skip": 26}),
     "unmarked totals": (f"{CLEAN}{TOTALS},Åre,2021-01-01\n", "line 26.*sum of the others", {"skip": 26}),
     "totals on top": (CLEAN.replace("\n", f"\n{TOTALS},All,2021-01-01\n", 1), "line 2.*totals", {"skip": 2}),
+    "median": (
+        f"{CLEAN}{TABLE['pay'].median():.0f},{TABLE['hours'].median()},Median,2021-01-01\n",
+        "line 26.*'Median'",
+        {"skip": 26},
+    ),
+    "rounded totals": (
+        f"{CLEAN}{TABLE['pay'].sum():.0f},{TABLE['hours'].sum()},Åre,2021-01-01\n",
+        "line 26.*totals",
+        {"skip": 26},
+    ),
     "cut off": (CLEAN + "31.5,4", "line 26: '31.5,4' has 2 cells", {"skip": 26}),
     "long row": (CLEAN + "31,5,4,Åre,2021-01-01\n", "line 26.*5 cells", {"skip": 26}),
     "open quote": (with_column("remark", {5: '"new'}), "line 6.*never closed", None),
@@ -236,7 +248,7 @@ def test_other_formats(tmp_path):
         "a.ods": frame.to_excel,
     }
     for name, writer in writers.items():
-        writer(tmp_path / name)
+        writer(str(tmp_path / name))
         fit = assert_same(tmp_path / name)
         assert_allclose(fit.predict(tmp_path / name)["prediction"], fit.fitted)
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
@@ -323,3 +335,33 @@ def test_a_changed_file_is_refused(write):
     write(CLEAN + lines()[1])
     with pytest.raises(LinmodError, match="changed"):
         fit.augment()
+
+
+def test_a_label_is_the_same_in_every_part_of_a_file(write):
+    rows = "1,0.5\n2,1.0\n4,2.0\n" * 100_000
+    assert linmod.fit("y ~ C(g)", write(f"y,g\n{rows}3,none\n{rows}")).names[1:] == (
+        "C(g)[T.1]",
+        "C(g)[T.2]",
+        "C(g)[T.none]",
+    )
+    with pytest.raises(LinmodError, match=r"'1\.10'.*text="):
+        linmod.fit("y ~ C(g)", write("y,g\n1,1.1\n2,1.10\n3,1.2\n"))
+
+
+@pytest.mark.filterwarnings("ignore::linmod.LinmodWarning")
+def test_predictions_line_up_with_the_rows_of_a_file(write, data):
+    for formula, content in (("y ~ x + g", "x,g\n1,a\n,\n3,b\n"), ("y ~ x", 'x\n1\n""\n3\n')):
+        assert linmod.fit(formula, data).predict(write(content))["prediction"].is_null().to_list() == [
+            False,
+            True,
+            False,
+        ]
+
+
+def test_merged_cells_are_filled_or_refused(tmp_path):
+    frame = TABLE.sort("town").to_pandas().set_index(["town", "day"])
+    frame.to_excel(tmp_path / "a.xlsx")
+    assert_same(tmp_path / "a.xlsx")
+    frame.to_excel(tmp_path / "a.ods", engine="odf")
+    with pytest.raises(LinmodError, match="merged"):
+        linmod.fit(FORMULA, tmp_path / "a.ods")

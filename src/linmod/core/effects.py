@@ -18,13 +18,13 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from linmod.core import primitives
-from linmod.core.threads import ordered_map
+from linmod.core.factor import orthonormalize
 from linmod.core.wide import Array
 from linmod.errors import LinmodError
 
 TOLERANCE = 1e-10  # of the error in the fitted effects, relative to the column's length
 MOST_ITERATIONS = 20_000
-_COARSEST = 150  # levels that are solved for directly
+_COARSEST = 600  # levels that are solved for directly
 # Products for each cell, in forming the reduced matrix: few enough to form it at once, and the most
 # for which it is formed after _PATIENCE plain iterations have not been enough.
 _FEW_PRODUCTS, _MOST_PRODUCTS, _PATIENCE = 3, 40, 60
@@ -33,7 +33,10 @@ _FEW_PRODUCTS, _MOST_PRODUCTS, _PATIENCE = 3, 40, 60
 def without_singletons(codes: Sequence[Array], sizes: Sequence[int], counts: Array | None) -> Array | None:
     """Which cells remain when observations alone in a level are dropped, again and again; None for all.
     A level with one cell left knows it by the sum of its cells' numbers, so each round is short."""
-    totals = list(ordered_map(lambda k: np.bincount(codes[k], counts, sizes[k]), range(len(codes))))
+    totals = [
+        primitives.tabulate(own, None, (size, 1), counts)[:, 0]
+        for own, size in zip(codes, sizes, strict=True)
+    ]
     lonely = [np.flatnonzero(total == 1) for total in totals]
     if not any(map(len, lonely)):
         return None
@@ -79,7 +82,7 @@ class Effects:
 
     def __init__(self, codes: Sequence[Array], sizes: Sequence[int], weights: Array | None) -> None:
         self.sizes, self.edges, self.cells = list(sizes), np.cumsum([0, *sizes]), len(codes[0])
-        self.large = self.cells > 10**6
+        self.large = self.cells > primitives.MANY_CODES
         self.tables = {
             (j, k): _table(codes[j], codes[k], (sizes[j], sizes[k]), weights)
             for j, k in combinations(range(len(sizes)), 2)
@@ -224,11 +227,7 @@ class Effects:
 def _table(rows: Array, columns: Array, shape: tuple[int, int], weights: Array | None) -> Any:
     """The weight in each cell of two factors: dense if that is no larger than the cells."""
     if shape[0] * shape[1] <= 2 * len(rows) and shape[1] <= 100:
-        return (
-            np.bincount(rows * np.intp(shape[1]) + columns, weights, shape[0] * shape[1])
-            .astype(float, copy=False)
-            .reshape(shape)
-        )
+        return primitives.tabulate(rows, columns, shape, weights)
     # Neighbouring rows often share a cell, and merging those first shortens the sort.
     starts = np.flatnonzero(np.append(True, (rows[1:] != rows[:-1]) | (columns[1:] != columns[:-1])))
     sums = np.diff(starts, append=len(rows)) * 1.0 if weights is None else np.add.reduceat(weights, starts)
@@ -272,9 +271,7 @@ def _hierarchy(matrix: Any, full: Array, factor: Array) -> list[tuple[Array, Any
         if len(first) > 0.9 * size:
             return [*levels, (inverse, None)]
         gather = sparse.csr_array(((inverse[:, 0] > 0) * 1.0, (groups, np.arange(size))))
-        levels.append((inverse, (gather, groups)))
+        levels.append((inverse / (2 if levels else 1), (gather, groups)))  # the middle ones overlap
         matrix, full, factor = gather @ matrix @ gather.T.tocsr(), gather @ full, factor[first]
-    scale = np.sqrt(_inverse_diagonal(matrix.diagonal(), full))
-    values, vectors = np.linalg.eigh(matrix.toarray() * scale * scale.T)
-    root = scale * vectors / np.sqrt(np.where(values > 1e-11, values, np.inf))
+    root = orthonormalize(matrix.toarray(), 1e-11 * full)[1]
     return [*levels, (root @ root.T, None)]

@@ -204,18 +204,36 @@ def exact_sums(columns: Array, factors: Array, size: int, z: Array, facts: Array
 
 
 @compiled
-def subtract_by_code(table: Array, codes: Array, out: Array) -> None:
-    """out[:, i] -= table[codes[i]], for four columns at a time while there are so many."""
-    whole = len(out) - len(out) % 4
-    for j in range(0, whole, 4):
-        a, b, c, d = out[j], out[j + 1], out[j + 2], out[j + 3]
-        for i in range(len(codes)):
-            row, k = np.uintp(codes[i]), np.uintp(j)
-            a[i], b[i] = a[i] - table[row, k], b[i] - table[row, j + 1]
-            c[i], d[i] = c[i] - table[row, j + 2], d[i] - table[row, j + 3]
-    for j in range(whole, len(out)):
-        for i in range(len(codes)):
-            out[j, i] -= table[np.uintp(codes[i]), j]
+def less_by_code(
+    columns: Array, centres: Array, tables: Array, codes: Array, z: Array, facts: Array, out: Array
+) -> None:
+    """out[:, i] = z[1:, i] less the row codes[k, i] of each table k, which has room to spare at its end."""
+    width, pitch, picked = len(columns), z.strides[0], np.zeros((RUN + LANES, LANES))
+    for start in range(0, codes.shape[1], RUN):
+        count = min(RUN, codes.shape[1] - start)
+        pack(columns, centres, centres[:0], start, count, z, facts)
+        for first in range(0, width, LANES):
+            for k in range(len(tables)):
+                table, own = tables[k, 0] + 8 * first, codes[k, start : start + count]
+                for i in range(count):
+                    at, values = _address(picked) + i * _STEP, load(table + 8 * width * own[i])
+                    store(at, load(at) + values if k else values)
+            for j in range(first, min(first + LANES, width)):
+                source, target = _address(z) + (1 + j) * pitch, _address(out) + j * out.strides[0] + 8 * start
+                for i in range(0, count, LANES):
+                    store(
+                        target + 8 * i,
+                        load(source + 8 * i) - gather(_address(picked) + i * _STEP + 8 * (j - first), _STEP),
+                    )
+
+
+@compiled
+def tabulate(rows: Array, columns: Array, weights: Array, out: Array) -> None:
+    """out[rows[i], columns[i]] += weights[i]. No columns means 0, and no weights 1."""
+    for i in range(len(rows)):
+        out[np.uintp(rows[i]), np.uintp(columns[i] if len(columns) else 0)] += (
+            weights[i] if len(weights) else 1.0
+        )
 
 
 @compiled

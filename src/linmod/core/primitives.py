@@ -14,6 +14,7 @@ import numpy as np
 from linmod.core.wide import Array, matmul
 
 LARGE = 2**22  # numbers in an input from which compiled kernels pay for their loading
+MANY_CODES = 2**19  # the same, for the cells of absorbed effects
 _WIDE = 40  # columns from which BLAS beats the register tiles
 _BLAS_ROWS = 1024  # rows handed to BLAS at once
 _ROOM = 32  # values that a kernel may write past the last row
@@ -163,22 +164,47 @@ def add_by_code(
     return out.T
 
 
+def with_room(table: Array) -> Array:
+    """A copy that a kernel may read a whole vector past the end of."""
+    memory = np.zeros(table.size + 8)
+    memory[: table.size] = table.ravel()
+    return memory[: table.size].reshape(table.shape)
+
+
 def less_by_code(
     columns: Columns, centres: Array, tables: Sequence[Array], codes: Sequence[Array], large: bool
 ) -> Array:
-    """The columns less their centres, and less the row of each table that its codes pick."""
+    """The columns less their centres, and less the row of each table that its codes pick.
+    The tables must come from `with_room`."""
     size = len(codes[0])
+    if large:
+        from linmod.core import kernels
+
+        out, buffers = np.empty((len(columns), size + _ROOM)), _buffers(len(columns), len(columns) + 1)
+        tables = [table.ravel() for table in tables]
+        picks = np.array(codes, np.intp)
+        kernels.less_by_code(
+            _addresses(columns), np.ascontiguousarray(centres), _addresses(tables), picks, *buffers, out
+        )
+        return out[:, :size]
     left = shifted(columns, centres, size)[1:]
     for table, own in zip(tables, codes, strict=True):
-        if large:
-            from linmod.core import kernels
-
-            kernels.subtract_by_code(
-                np.require(table, float, ["C", "W"]), np.require(own, np.intp, ["C", "W"]), left
-            )
-        else:
-            left -= table.take(own, axis=0).T
+        left -= table.take(own, axis=0).T
     return left
+
+
+def tabulate(rows: Array, columns: Array | None, shape: tuple[int, int], weights: Array | None) -> Array:
+    """The total weight in each cell of one or two sets of codes."""
+    if len(rows) > MANY_CODES:
+        from linmod.core import kernels
+
+        table = np.zeros(shape)
+        kernels.tabulate(
+            rows, rows[:0] if columns is None else columns, _NONE if weights is None else weights, table
+        )
+        return table
+    cells = rows if columns is None else rows * np.intp(shape[1]) + columns
+    return np.bincount(cells, weights, prod(shape)).astype(float, copy=False).reshape(shape)
 
 
 def project(columns: Columns, centres: Array, factors: Array, size: int, large: bool) -> tuple[Array, Array]:

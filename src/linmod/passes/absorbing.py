@@ -13,6 +13,7 @@ import numpy as np
 from linmod.core.basis import Basis
 from linmod.core.block import Block
 from linmod.core.effects import Effects, without_singletons
+from linmod.core.primitives import with_room
 from linmod.core.products import Products
 from linmod.core.solve import Solver
 from linmod.core.threads import meanwhile, ordered_map, serial_blas
@@ -192,9 +193,8 @@ class _Demeaning:
                 self.effects().solve(np.vstack([_totalled(sums[k], sizes[k]) for k in self.order]), squares)
             )
             first = squares if first is None else first
-            absorbed = replace(
-                absorbed, shifts=[a + b for a, b in zip(absorbed.shifts, found, strict=False)] or found
-            )
+            found = [a + b for a, b in zip(absorbed.shifts, found, strict=False)] or found
+            absorbed = replace(absorbed, shifts=list(map(with_room, found)))
             gram = self.rereader.reduce(
                 partial(_demeaned_products, reader, absorbed, basis), Products.merge, width=width
             ).dense

@@ -82,8 +82,9 @@ class Source:
             raise LinmodError(self.no_column(name))
         return found
 
-    def prepared(self, names: Iterable[str]) -> Source:
-        """The source, told which columns are sought. A file finds its header row by them."""
+    def prepared(self, names: Iterable[str], every_row: bool = False) -> Source:
+        """The source, told which columns are sought: a file finds its header row by them.
+        With `every_row`, as for predictions, a row of empty cells or of totals is a row like any other."""
         return self
 
     def portable(self, names: Sequence[str]) -> Source | None:

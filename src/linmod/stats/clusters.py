@@ -150,7 +150,7 @@ def _doubts(model: Model, kind: str, scores: Array, meat: Array) -> Iterator[str
         for j in np.flatnonzero(silent & solution.kept)
         if j >= model.design.formula.intercept
     ]:
-        yield f"A single cluster decides {listing(names, quote=False)}, so {kind} makes those errors far too small. Do not use them."
+        yield f"A single cluster decides {listing(names, quote=False)}, so those {kind} errors are far too small."
     if len(meat) < 1000 and np.linalg.eigvalsh(meat)[0] < -1e-9 * np.abs(meat).max():
         yield "The two-way covariance is negative in some directions, so some joint tests are undefined."
 

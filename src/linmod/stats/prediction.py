@@ -201,7 +201,7 @@ def prepare(
             "An interval for a prediction", "Enter the effects as factors with C()."
         )
     recipe = predictor.model.design.recipe
-    source = source.prepared(recipe.formula.inputs)
+    source = source.prepared(recipe.formula.inputs, every_row=True)
     for name in recipe.formula.inputs:
         source.require(name)
     if weights is None:

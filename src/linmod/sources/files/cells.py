@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -82,13 +82,10 @@ class Cells:
             return DATE
         if self.is_plain:
             return NUMBER
-        tests: dict[Kind, Callable[[str], Any]] = {
-            BOOLEAN: lambda text: text.lower() in _TRUTH,
-            DATE: dates.looks_like_date,
-        }
-        for kind, test in tests.items():
-            if sum(bool(test(text)) for text in values[:40]) > len(values[:40]) / 2:
-                return kind
+        if all(text.lower() in _TRUTH for text in values):
+            return BOOLEAN
+        if sum(map(dates.looks_like_date, values[:40])) > len(values[:40]) / 2:
+            return DATE
         numeric = [text for text in values if re.search(r"\d", text)]
         if numeric:
             digits = numbers.take_apart(text_series(numeric)).digits
@@ -146,15 +143,15 @@ class Cells:
         own = self._typed_in(head)
         if mark := numbers.decimal_mark(own):
             return mark
-        if (
-            others := {numbers.decimal_mark(cells.head(200)) for cells in self._neighbours(head)} - {None}
-        ) and len(others) == 1:
+        others = {numbers.decimal_mark(cells.head(200)) for cells in self._neighbours(head)} - {None}
+        commas, dots = (own.str.contains(mark, literal=True).any() for mark in ",.")
+        if len(others) == 1 and not (table.separator == ";" and others == {"."} and commas):
             return others.pop()
-        if (
-            table.separator != ";"
-            and not own.str.contains(",", literal=True).any()
-            and (table.separator == "," or own.str.contains(".", literal=True).any())
-        ):
+        if not commas and (table.separator == "," or (dots and table.separator != ";")):
+            if dots and table.separator != ",":
+                self.notes[
+                    f"The dots in {self.name} are read as decimal marks; decimal=',' makes them thousands."
+                ] = None
             return "."
         scans = (
             cells._typed_in(chunk)
@@ -295,8 +292,10 @@ class Cells:
             readings = {dates.in_format(text, form)} - {None} if form else set()
             readings = readings or {dates.parse(text, order) for order in dates.ORDERS}
             if len(readings) > 1:
-                readings = {None} if form else {dates.parse(text, order) for order in self.date_orders}
-                self.notes[f"The dates in {self.name} are read with the {self.date_orders[0]}."] = None
+                dotted = re.match(r"\d+\.", text)  # day first, unless another date shows otherwise
+                orders = self.date_orders[: 1 if dotted else None]
+                readings = {None} if form else {dates.parse(text, order) for order in orders}
+                self.notes[f"The dates in {self.name} are read with the {orders[0]}."] = None
             if len(readings) > 1:
                 ways = " or the ".join(self.date_orders)
                 raise self.table.refusal(
@@ -344,12 +343,27 @@ class Cells:
         """A label keeps its digits, however many; but a number or a date is one label however it is spelled."""
         if self.kind in (DATE, BOOLEAN):
             return self.convert(chunk, self.kind)
-        cells = self._levels(chunk.columns[self.name], self.no_number if self.kind == NUMBER else None)
+        no_label = self.no_number - {"none", "nil"} if self.kind == NUMBER else None
+        cells = self._levels(chunk.columns[self.name], no_label)
         if self.kind != NUMBER:
             return cells
-        if not cells.str.contains(r"^(-?\d+|.*[A-Za-z].*)$").all():
-            values = self._numbers(chunk, strict=False)
-            if values.null_count() == cells.null_count() and (values.abs() < 2**53).all():
-                return values
+        if (spelled := ~cells.str.contains(r"^(-?\d+|.*[A-Za-z].*)$").fill_null(True)).any():
+            found = (
+                pl.DataFrame({"text": cells, "value": self._numbers(chunk, strict=False)})
+                .filter(spelled)
+                .drop_nulls()
+                .unique()
+            )
+            for text in found.filter(pl.col("value").is_duplicated() & (pl.col("value") % 1 != 0))[
+                "text"
+            ].sort()[-1:]:
+                raise self.table.refusal(
+                    chunk.lines[int((cells == text).arg_true()[0])],
+                    f"{text!r} in the column {self.name!r} is the same number as another label. "
+                    f"To keep them apart, pass text={self.name!r} (--text).",
+                )
+            cells = cells.replace(found["text"], text_series(map(label_of, found["value"])))
+            if cells.str.contains(r"^-?(0|[1-9]\d{0,14})(\.\d+)?$").all():
+                return cells.cast(pl.Float64)
         whole = cells.cast(pl.Int64, strict=False)
         return whole if whole.cast(pl.String).equals(cells) else cells

@@ -12,6 +12,7 @@ ORDERS = {"day first": "%d/%m/%Y", "month first": "%m/%d/%Y", "year first": "%y/
 
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:size]: k for k, name in enumerate(_NAMES.split(), 1) for size in (3, 9)} | {"sept": 9}
+_STATA = re.compile(r"^(\d\d?)([a-z]{3})(\d{4})")  # 05jan2020
 _PART = r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?"
 _DATE = re.compile(
     rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?{_PART}([-/ ]|[.,] ?){_PART}(?:[-/ ]|[.,] ?){_PART}"
@@ -21,8 +22,8 @@ _DATE = re.compile(
 
 def parse(text: str, order: str) -> datetime | None:
     """The moment that the text spells, if it does when its order is read this way.
-    A four-digit year in front, a month's name or dots (as in 31.01.2024) fix the order by themselves."""
-    found = _DATE.fullmatch(text.lower())
+    A four-digit year in front, or a month's name, fixes the order by itself."""
+    found = _DATE.fullmatch(_STATA.sub(r"\1 \2 \3", text.lower()))
     if not found:
         return None
     a, mark, b, c, hour, minute, second, half, sign, hours, minutes = found.groups()
@@ -30,13 +31,9 @@ def parse(text: str, order: str) -> datetime | None:
         order == "year first" and mark[0] != "." and len(c) == 2 and (a + b).isdecimal()
     ):
         year, month, day = a, b, c
-    elif a in _MONTHS or (
-        order == "month first"
-        and b not in _MONTHS
-        and (mark[0] != "." or int(b if b.isdecimal() else 0) > 12)
-    ):
+    elif a in _MONTHS or (order == "month first" and b not in _MONTHS):
         month, day, year = a, b, c
-    elif order == "day first" or b in _MONTHS or mark[0] == ".":
+    elif order == "day first" or b in _MONTHS:
         day, month, year = a, b, c
     else:
         return None
@@ -59,7 +56,7 @@ def parse(text: str, order: str) -> datetime | None:
 
 
 def looks_like_date(text: str) -> bool:
-    found = _DATE.fullmatch(text.lower())
+    found = _DATE.fullmatch(_STATA.sub(r"\1 \2 \3", text.lower()))
     if not found or not all(part.isdecimal() or part in _MONTHS for part in found.group(1, 3, 4)):
         return False
     return any(parse(text, order) for order in ORDERS) or (

@@ -137,7 +137,7 @@ class Delimited(Table):
             int(b) - int(a) == 1 for a, b in pairwise(firsts)
         )
         named = all(line.startswith('"') for line, _ in body) or (
-            self.separator in " \t" and not any(map(_BARE_NUMBER.fullmatch, firsts))
+            self.separator in " \t" and all(f.isdecimal() or not _BARE_NUMBER.fullmatch(f) for f in firsts)
         )
         return (
             len(set(firsts)) == len(firsts) > 1
@@ -280,11 +280,15 @@ class Delimited(Table):
         kept, needed = [], max(self.places.values(), default=0) + 1
         for line, row in records:
             if (not row or not row[0].strip()) and grid.is_blank(row):
+                if not self.options.every_row or max(len(row), 1) != self.width:
+                    continue
+                row = row or [""]
+            elif len(row) < needed and row[0].startswith("#"):
                 continue
             if len(row) != self.width and (len(row) < needed or not grid.is_blank(row[self.width :])):
                 shown = self.separator.join(row).split("\n")[0][:60]
                 cause = (
-                    "a separator or an unclosed quote may be out of place"
+                    "a quote or a separator may be out of place, or separator= may be needed"
                     if len(row) > self.width
                     else "it may be cut off, or hold an unclosed quote"
                 )
@@ -293,6 +297,8 @@ class Delimited(Table):
             kept.append((line, row))
         if b'"' in run:
             self._refuse_swallowed_rows(kept)
+        while last and kept and grid.is_blank(kept[-1][1]):
+            kept.pop()
         chunk = self._chunk(kept, wanted)
         chunk.marked = grid.marked_rows([row for _, row in kept]) if last else {}
         return _Parsed(chunk, run.count(b"\n"))

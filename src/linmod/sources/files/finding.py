@@ -54,17 +54,27 @@ def _in_folder(folder: Path) -> list[Place]:
         for p in folder.rglob("*")
         if p.is_file() and not any(part[0] in "._~" for part in p.relative_to(folder).parts)
     ]
-    paths = [p for p in found if _TABLES.search(p.name)] or [p for p in found if _LAST_RESORT.search(p.name)]
+    tables = [p for p in found if _TABLES.search(p.name)]
+    headers = set(map(_first_line, tables))  # a .txt file may be data, or only a word about it
+    paths = tables + [
+        p for p in found if _LAST_RESORT.search(p.name) and (not tables or _first_line(p) in headers)
+    ]
     if not paths:
         raise LinmodError(f"The folder {folder} holds no data files.")
-    places = []
-    for path in sorted(paths, key=_naturally):
-        pairs = (
-            map(unquote, part.split("=", 1)) for part in path.relative_to(folder).parts[:-1] if "=" in part
-        )
-        constants = {key: value.replace("__HIVE_DEFAULT_PARTITION__", "") for key, value in pairs}
-        places.append(Place(str(path), str(path), constants))
-    return places
+    return [
+        Place(str(path), str(path), _constants(path.relative_to(folder)))
+        for path in sorted(paths, key=_naturally)
+    ]
+
+
+def _first_line(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return re.sub(rb"\W", b"", file.readline(2000)).lower()
+
+
+def _constants(path: Path) -> dict[str, str]:
+    pairs = (map(unquote, part.split("=", 1)) for part in path.parts[:-1] if "=" in part)
+    return {key: value.replace("__HIVE_DEFAULT_PARTITION__", "") for key, value in pairs}
 
 
 def places_of(paths: Sequence[Any]) -> list[Place]:
@@ -83,7 +93,9 @@ def places_of(paths: Sequence[Any]) -> list[Place]:
                     places.append(_spooled(stream, given))
             elif matches := sorted(filter(os.path.isfile, glob.glob(path, recursive=True)), key=_naturally):
                 places += [
-                    Place(match, match) for match in matches if not os.path.basename(match).startswith("~$")
+                    Place(match, match, _constants(Path(match)))
+                    for match in matches
+                    if not os.path.basename(match).startswith("~$")
                 ]
             else:
                 folder, name = os.path.split(path)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+import re
 from collections.abc import Iterator, Mapping
 from itertools import chain
 
@@ -28,6 +29,8 @@ class JsonLines(Table):
         rest, line = b"", 1
         for block in chain(self.text.blocks(), [b"\n"]):
             run, newline, rest = (rest + block).removeprefix(b"\xef\xbb\xbf").rpartition(b"\n")
+            if b"NaN" in run:  # not JSON, but Python writes it for a missing number
+                run = re.sub(rb'("(?:[^"\\]|\\.)*+")|NaN', lambda found: found[1] or b"null", run)
             if run.strip():
                 yield line, run
             line += run.count(b"\n") + len(newline)

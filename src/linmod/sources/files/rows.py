@@ -15,7 +15,8 @@ SEARCHED_ROWS = 200  # in which the header is sought
 SKIP_HINT = "Delete it, or leave it out with skip={line} (--skip {line})."
 
 _TOTAL = re.compile(
-    r"(?i)\s*(?:(?:grand|sub)[ -]?)?(?:totals?|totale|totaal|sum|summe|somme|gesamt|mean|average|avg|итого|合計|合计)"
+    r"(?i)\s*(?:(?:grand|sub)[ -]?)?(?:totals?|totale|totaal|sum|summe|somme|gesamt|mean|average|avg|итого|合計|合计"
+    r"|median|min|max|minimum|maximum|std|sd|stdev|standard deviation|count|all|overall)"
     r"(?:\W.{0,30})?\s*|.{1,40} (?:sub)?total\s*"
 )
 _REMARK = re.compile(r"(?i)\s*(?:[#*†©]|```|(?:sources?|notes?|quelle|exported|generated)\b|\(?\d+ rows?\b)")
@@ -71,16 +72,16 @@ def header_names(row: Row) -> list[str]:
 
 def footer_start(rows: Sequence[Row]) -> int:
     """Where the notes under a table begin: lone cells of words, set off by a blank row or plainly remarks."""
-    start = len(rows)
+    start, width = len(rows), max(map(len, rows[-70:]), default=0)
     for i in range(len(rows) - 1, max(len(rows) - 50, -1), -1):
         cells = [cell for cell in rows[i] if cell.strip()]
         if not cells:
             start = min(start, i)
-        elif _REMARK.match(cells[0]) and (
-            len(cells) == 1 or len(rows[i]) < max(map(len, rows[max(i - 20, 0) : i + 1]))
-        ):
+        elif _REMARK.match(cells[0]) and (len(cells) == 1 or len(rows[i]) < width):
             start = i
-        elif len(cells) > 1 or not _LETTER.search(cells[0]):
+        elif not _LETTER.search(cells[0]) or (
+            len(cells) > 1 and (" " not in cells[0].strip() or len(rows[i]) >= width)
+        ):
             break
     return start
 
@@ -93,7 +94,9 @@ def total_word(row: Row) -> str | None:
 
 
 def marked_rows(rows: Sequence[Row]) -> dict[int, str]:
-    suspects = re.compile(r"(?i)tota|sum|somme|gesamt|mean|av[eg]|итого|合")
+    suspects = re.compile(
+        r"(?i)tota|sum|somme|gesamt|mean|av[eg]|итого|合|median|min|max|st?d|standard|count|all"
+    )
     found = (
         (i, total_word([cell.strip(" :") for cell in row]))
         for i, row in enumerate(rows)

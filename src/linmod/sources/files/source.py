@@ -33,8 +33,12 @@ class Files(Source):
     def portable(self, names: Sequence[str]) -> Files:
         return Files(self.places, self.options, self.sought)
 
-    def prepared(self, names: Iterable[str]) -> Files:
-        return Files(self.places, self.options, tuple(dict.fromkeys(names)))
+    def prepared(self, names: Iterable[str], every_row: bool = False) -> Files:
+        options = replace(self.options, every_row=True, totals=False) if every_row else self.options
+        found = Files(self.places, options, tuple(dict.fromkeys(names)))
+        for name in options.text:
+            found.require(name)
+        return found
 
     @cached_property
     def tables(self) -> list[Table]:
@@ -191,7 +195,8 @@ def files(paths: Any, options: Options | None = None) -> Files:
     try:
         encoding = options.encoding and codecs.lookup(options.encoding).name
         "a".encode(encoding or "ascii")
-        skip = _many(options.skip, int)
+        if min(skip := _many(options.skip, int), default=1) < 1:
+            raise ValueError("lines count from 1")
     except (LookupError, TypeError, ValueError) as error:
         raise LinmodError(
             f"encoding must name a text encoding, and skip must list line numbers: {error}."

@@ -30,6 +30,7 @@ class Options:
     text: tuple[str, ...] = ()
     skip: tuple[int, ...] = ()
     totals: bool = True
+    every_row: bool = False  # keep rows of empty cells, so that results line up with the input
 
 
 @dataclass

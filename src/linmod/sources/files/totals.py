@@ -1,6 +1,7 @@
 """Noticing a row of totals, which would otherwise pass for one more observation."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
@@ -37,15 +38,28 @@ class Totals:
         values, offset = np.nan_to_num(rows), len(chunk.lines) - len(rows)
         above = self.sums - values[::-1].cumsum(axis=0)[::-1]
         words, previous = list(chunk.marked.values()), 0
+        plain = np.delete(values, list(chunk.marked), axis=0)
         for i, word in chunk.marked.items():
             since, before = values[previous:i], self.count - len(values) + i
-            guesses = [above[i], above[i] / max(before, 1), *[since.sum(axis=0)] * (len(since) > 1)]
-            hits = ((np.abs(values[i] - guesses) <= 2e-3 * np.abs(values[i])) & (values[i] != 0)).sum(axis=1)
-            alone = words.count(word) == 1
-            bottom = alone and i >= len(values) - _ENDS and len(word.split()) < 3 and before > 2
-            if (bottom and (hits.any() or word.lower().endswith(("total", "totals")))) or max(
-                hits[::2]
-            ) >= min(2, len(self.names)):
+            sums = [above[i], *[since.sum(axis=0)] * (len(since) > 1)]
+            others = [above[i] / max(before, 1)]
+            if len(plain) > 2 and self.count == len(values):
+                others += [
+                    measure(plain, axis=0)
+                    for measure in (np.mean, np.median, np.min, np.max, partial(np.std, ddof=1))
+                ]
+            summed, described = (
+                max(_agree(values[i], guess).sum() for guess in guesses) for guesses in (sums, others)
+            )
+            bottom = (
+                words.count(word) == 1
+                and i >= len(values) - _ENDS - len(words)
+                and len(word.split()) < 3
+                and before > 2
+            )
+            if summed >= min(2, len(self.names)) or (
+                bottom and (summed or described or word.lower().endswith(("total", "totals")))
+            ):
                 self._refuse(chunk.lines[i], f"it is marked {word!r}")
             previous = i + 1
         ends = [
@@ -54,8 +68,8 @@ class Totals:
         ]
         ends.append((*self.first, self.sums - self.first[1], values[-1]))
         for line, row, others, neighbour in ends if self.count >= 6 else ():
-            equal = (np.abs(row - others) <= 1e-6 * np.abs(row)) & (np.abs(row) > 2.5 * np.abs(neighbour))
-            if equal.sum() >= 2 or (equal & (np.abs(row) > 1000)).any():
+            equal = _agree(row, others, 1e-6) & (np.abs(row) > 2.5 * np.abs(neighbour))
+            if equal.sum() >= 2 or (equal & (np.abs(row) > 1000) & np.isclose(row, others, 1e-6)).any():
                 j = int(equal.argmax())
                 self._refuse(line, f"{row[j]:.10g} in the column {self.names[j]!r} is the sum of the others")
 
@@ -64,3 +78,9 @@ class Totals:
         raise self.table.refusal(
             line, f"this looks like a row of totals: {why}. {SKIP_HINT.format(line=line)} {keep}"
         )
+
+
+def _agree(row: Array, guess: Array, share: float = 2e-3) -> Array:
+    """To within a share, or to the nearest whole number where the row seems rounded to one."""
+    slack = np.where((row == np.round(row)) & (np.abs(row) >= 20), 0.5, 0.0)
+    return (np.abs(row - guess) <= np.maximum(share * np.abs(row), slack)) & (row != 0)

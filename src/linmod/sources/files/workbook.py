@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import zipfile
 from collections.abc import Collection, Iterator, Mapping
 from datetime import timedelta
@@ -14,6 +15,8 @@ from linmod.errors import LinmodError, counted, listing, suggest
 from linmod.formula.values import label_of
 from linmod.sources.files import rows as grid
 from linmod.sources.files.table import Chunk, Hint, Options, Table, text_series
+
+_SPANS = rb'number-rows-spanned="(?!1")'
 
 
 def _text(cell: Any) -> str:
@@ -32,6 +35,9 @@ class Workbook(Table):
             self.merges = (
                 not zipfile.is_zipfile(file) or "content.xml" not in zipfile.ZipFile(file).namelist()
             )
+            self.unknown_merges = not self.merges and re.search(
+                _SPANS, zipfile.ZipFile(file).read("content.xml")
+            )
             file.seek(0)
             book = CalamineWorkbook.from_filelike(file)
         with book:
@@ -49,6 +55,8 @@ class Workbook(Table):
             if notes := sum(not grid.is_blank(row) for row in texts[end:]):
                 self.note(f"Skipped {counted(notes, 'row')} of notes below the table.")
         used = [i for i in range(header.row + 1, end) if not grid.is_blank([texts[i][j] for j in places])]
+        used = list(range(used[0], used[-1] + 1)) if used and options.every_row else used
+        used = [i for i in used if i + 1 not in options.skip]
         if any(texts[i][j].strip() for j in range(places[0] if places else 0) for i in used):
             self.note("The first column has no name, and is taken for a row index.")
         self.size = len(used)
@@ -106,4 +114,11 @@ class Workbook(Table):
         return self.content
 
     def chunks(self, wanted: Mapping[str, Hint]) -> Iterator[Chunk]:
+        for name in wanted if self.unknown_merges and self.options.missing is None else ():
+            for row in (self.content.columns[name] == "").arg_true()[:1]:
+                raise self.refusal(
+                    self.content.lines[row],
+                    f"the cell in the column {name!r} is empty or merged, which cannot be told apart in this format. "
+                    "Save the file as .xlsx, or pass missing='' (--missing) if it is empty.",
+                )
         return iter([self.content] if self.size else [])
