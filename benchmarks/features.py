@@ -50,7 +50,7 @@ JOBS = {
     "fit, missing values": ("linmod.fit(F, holes).se", "smf.ols(F, pholes).fit().bse", None),
     "fit, weights": (
         "linmod.fit(F, d, weights='w').se",
-        "smf.wls(F, p, p.w).fit().bse",
+        "smf.wls(F, p, weights=p.w).fit().bse",
         "summary(lm(F, d, weights = w))",
     ),
     "fit, float32": ("linmod.fit(F, single).se", "smf.ols(F, p).fit().bse", None),
@@ -60,7 +60,7 @@ JOBS = {
     "fit, pandas objects": ("linmod.fit(G, objects).se", "smf.ols(G, objects).fit().bse", None),
     "fit, pandas categories": ("linmod.fit(G, categories).se", "smf.ols(G, categories).fit().bse", None),
     "fit, splines": ("linmod.fit(S, d).se", "smf.ols(S, p).fit().bse", "summary(lm(S, d))"),
-    "fit, ill-conditioned": ("linmod.fit(I, d).se", "smf.ols(I, p).fit().bse", "summary(lm(I, d))"),
+    "fit, ill-conditioned": ("linmod.fit(K, d).se", "smf.ols(K, p).fit().bse", "summary(lm(K, d))"),
     "fit, aliased": ("linmod.fit(A, d).se", "smf.ols(A, p).fit().bse", "summary(lm(A, d))"),
     "fit, absorbed": ("linmod.fit(F + ' | g + b', d).se", None, None),
     "fit, 5,000 levels": ("linmod.fit(F + ' + C(many)', d).se", None, None),
@@ -175,7 +175,7 @@ FORMULAS = {
     "F": formula(5),
     "G": formula(5, " + a + b + x0:a"),
     "S": "y ~ bs(x0, df=6) + bs(x1, df=6) + x2",
-    "I": formula(5, " + year + I(year**2) + I(year**3)"),
+    "K": formula(5, " + year + I(year**2) + I(year**3)"),
     "A": formula(5, " + I(x0 + x1)"),
 }
 R_CLOCK = """library(splines); d <- read.csv('d.csv', stringsAsFactors = TRUE); {formulas}; m <- lm(G, d); m0 <- lm(F, d)

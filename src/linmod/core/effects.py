@@ -9,7 +9,7 @@ along the chain. So the preconditioner also works on ever coarser groups of tigh
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import combinations, combinations_with_replacement
 from typing import Any
 
@@ -19,6 +19,7 @@ from scipy.sparse.csgraph import connected_components
 
 from linmod.core import primitives
 from linmod.core.factor import orthonormalize
+from linmod.core.threads import meanwhile
 from linmod.core.wide import Array
 from linmod.errors import LinmodError
 
@@ -94,11 +95,8 @@ class Effects:
             self.tables[0, 1] @ np.ones(sizes[1]),
             *(np.ones(sizes[0]) @ self.tables[0, k] for k in range(1, len(sizes))),
         ]
-        self.simple = all(
-            _varies_within(codes[:k], sizes[:k], codes[k], sizes[k]) for k in range(2, len(sizes))
-        )
+        self.codes, self.components = codes, cache(partial(_components, self.tables[0, 1]))
         self.others = range(1, len(sizes))
-        self.components = _components(self.tables[0, 1])
         widths = sum(np.diff(t.indptr) * 1.0 for k in self.others if sparse.issparse(t := self.tables[0, k]))
         self.products = min(float(np.sum(np.square(widths))), float(self.edges[-1] - self.edges[1]) ** 2) / (
             self.cells + 10**5
@@ -119,9 +117,14 @@ class Effects:
         return sparse.block_array(rows, format="csr")
 
     def _formed(self) -> tuple[Callable[[Array], Array], list[tuple[Array, Any]]]:
-        shares = {k: _scaled(self.tables[0, k], self.totals[0]) for k in self.others}
-        matrix = self._blocks(lambda j, k: self.tables[0, j].T @ shares[k])
-        levels = _hierarchy(matrix, np.concatenate(self.totals[1:]), np.repeat(self.others, self.sizes[1:]))
+        scaled = {k: _scaled(self.tables[0, k], np.sqrt(self.totals[0])) for k in self.others}
+        across = {k: table.T.tocsr() if sparse.issparse(table) else table.T for k, table in scaled.items()}
+        matrix = self._blocks(lambda j, k: across[j] @ scaled[k])
+        levels = _hierarchy(
+            matrix,
+            np.concatenate(self.totals[1:]),
+            np.repeat(np.array(self.others, np.int16), self.sizes[1:]),
+        )
         return partial(primitives.sparse_times, matrix, large=self.large), levels
 
     def _implicit(self) -> tuple[Callable[[Array], Array], list[tuple[Array, Any]]]:
@@ -182,7 +185,9 @@ class Effects:
         means = sums[: self.edges[1]] / self.totals[0][:, None]
         if len(self.sizes) == 1:
             return means
+        counted = meanwhile(self.components)  # on a core that the iterations leave idle
         rest = self._iterate(sums[self.edges[1] :] - self._to_others(means), squares)
+        counted()
         return np.vstack([means - self._to_first(rest) / self.totals[0][:, None], rest])
 
     def _null_vectors(self, count: int, random: np.random.Generator) -> Array:
@@ -200,10 +205,10 @@ class Effects:
         random, null = np.random.default_rng(0), np.zeros(self.edges[-1])
         if len(self.sizes) == 1:
             return self.sizes[0], True, null
-        lost, labels = self.components
+        (lost, labels), codes, sizes = self.components(), self.codes, self.sizes
         null[: self.edges[2]] = random.normal(size=lost)[labels] * np.repeat([1, -1], self.sizes[:2])
         count, most = len(self.sizes) - 1, max(4 * 10**6 // (self.edges[-1] - self.edges[1]), 8)
-        if self.simple:
+        if all(_varies_within(codes[:k], sizes[:k], codes[k], sizes[k]) for k in range(2, len(sizes))):
             return int(self.edges[-1] - lost - (len(self.sizes) - 2)), True, null
         while True:
             vectors = self._null_vectors(count, random)
@@ -236,7 +241,7 @@ def _table(rows: Array, columns: Array, shape: tuple[int, int], weights: Array |
 
 def _scaled(table: Any, totals: Array) -> Any:
     if not sparse.issparse(table):
-        return table / totals[:, None]
+        return table * (1 / totals)[:, None]
     return sparse.csr_array(
         (table.data / np.repeat(totals, np.diff(table.indptr)), table.indices, table.indptr), table.shape
     )
@@ -258,10 +263,12 @@ def _hierarchy(matrix: Any, full: Array, factor: Array) -> list[tuple[Array, Any
             np.repeat(np.arange(size), np.diff(matrix.indptr)),
         )
         pull = (1 + 0.1 * random.random(size)) * np.sqrt(inverse[:, 0])  # the noise breaks ties along a chain
-        strength = -matrix.data * pull[matrix.indices] * (factor[rows] == factor[matrix.indices])
-        best = np.zeros(size)
-        np.maximum.at(best, rows, strength)
-        strongest = np.flatnonzero((strength == best[rows]) & (strength > 0))
+        strength = matrix.data * pull.take(matrix.indices)  # links are negative
+        strength[np.repeat(factor, np.diff(matrix.indptr)) != factor.take(matrix.indices)] = 0.0
+        best = np.minimum.reduceat(np.append(strength, 0.0), matrix.indptr[:-1])
+        strongest = np.flatnonzero(
+            strength == np.repeat(np.where(best < 0, best, np.nan), np.diff(matrix.indptr))
+        )
         links = sparse.coo_array(
             (np.ones(len(strongest)), (rows[strongest], matrix.indices[strongest])), (size, size)
         )
@@ -271,7 +278,12 @@ def _hierarchy(matrix: Any, full: Array, factor: Array) -> list[tuple[Array, Any
         if len(first) > 0.9 * size:
             return [*levels, (inverse, None)]
         gather = sparse.csr_array(((inverse[:, 0] > 0) * 1.0, (groups, np.arange(size))))
+        columns, shape = groups.astype(matrix.indices.dtype).take(matrix.indices), (len(first), len(first))
         levels.append((inverse / (2 if levels else 1), (gather, groups)))  # the middle ones overlap
-        matrix, full, factor = gather @ matrix @ gather.T.tocsr(), gather @ full, factor[first]
-    root = orthonormalize(matrix.toarray(), 1e-11 * full)[1]
+        full, factor = np.bincount(groups, full), factor[first]
+        if len(first) <= _COARSEST:
+            matrix = primitives.tabulate(groups.take(rows), columns, shape, matrix.data)
+        else:
+            matrix = gather @ sparse.csr_array((matrix.data, columns, matrix.indptr), (size, len(first)))
+    root = orthonormalize(matrix.toarray() if sparse.issparse(matrix) else matrix, 1e-11 * full)[1]
     return [*levels, (root @ root.T, None)]

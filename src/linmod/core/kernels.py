@@ -133,11 +133,12 @@ def add_by_code(
     facts: Array,
     out: Array,
 ) -> None:
-    """out[code, :, k] = the sum of weight * z[pairs[k, 0]] * z[pairs[k, 1]], and, given room, its error."""
-    pitch, terms = z.strides[0], _address(z) + (1 + len(columns)) * z.strides[0]
+    """out[code, :, k] = the sum of weight * z[pairs[k, 0]] * z[pairs[k, 1]], and, given room, its error.
+    With no pairs, of weight * z[k]."""
+    pitch, terms = z.strides[0], _address(z) + (1 + len(columns)) * z.strides[0] * bool(len(pairs))
     for start in range(0, len(codes), RUN):
         count = min(RUN, len(codes) - start)
-        pack(columns, centres, weights[:0], start, count, z, facts)
+        pack(columns, centres, weights[:0] if len(pairs) else weights, start, count, z, facts)
         scale = _address(weights) + 8 * start if len(weights) else _address(z)
         for k in range(len(pairs)):
             left, right = _address(z) + pairs[k, 0] * pitch, _address(z) + pairs[k, 1] * pitch
@@ -146,7 +147,7 @@ def add_by_code(
         for i in range(count):
             cell = _address(out) + codes[start + i] * out.strides[0]
             later = _address(out) + codes[min(start + i + 16, len(codes) - 1)] * out.strides[0]
-            for k in range(0, len(pairs), LANES):
+            for k in range(0, out.shape[2], LANES):
                 values = gather(terms + k * pitch + 8 * i, pitch)
                 prefetch(later + 8 * k)
                 if out.shape[1] == 2:
@@ -247,7 +248,8 @@ def sparse_times(starts: Array, places: Array, values: Array, columns: Array, ou
             at, end = np.uintp(starts[i]), np.uintp(starts[i + 1])
             while at < end:
                 even = madd(splat(values[at]), load(first + pitch * places[at]), even)
-                if (at := at + np.uintp(1)) < end:
+                at += np.uintp(1)
+                if at < end:
                     odd = madd(splat(values[at]), load(first + pitch * places[at]), odd)
                 at += np.uintp(1)
             store(_address(out) + k + i * pitch, even + odd)

@@ -6,6 +6,7 @@ and a small input never waits for Numba to load.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
@@ -105,7 +106,25 @@ def _numpy_moments(
     body -= centres[:, None]
     if roots is not None:
         z *= roots
-    return Moments(z @ z.T, centres, low, high, checksums)
+    return Moments(_self_product(z), centres, low, high, checksums)
+
+
+def _self_product(z: Array) -> Array:
+    """z @ z.T. For a few long rows, BLAS's kernel for small matrices is several times faster than the
+    symmetric one, which NumPy would choose if both operands started at the same address."""
+    width, whole = len(z), z.shape[1] - z.shape[1] % _BLAS_ROWS
+    if whole < 2 * _BLAS_ROWS or width > 24:
+        return z @ z.T
+    runs, rest = z[:, :whole].reshape(width, -1, _BLAS_ROWS).transpose(1, 0, 2), z[:, whole:]
+    gram = rest @ rest.T
+    gram[:, 1:] += (runs @ runs[:, 1:].mT).sum(axis=0)
+    gram[0, 0] = np.einsum("i,i", z[0], z[0])
+    return np.where(_upper(width), gram, gram.T)
+
+
+@lru_cache(maxsize=32)
+def _upper(width: int) -> Array:
+    return np.tri(width, dtype=bool).T
 
 
 def _compiled_moments(columns: Columns, centres: Array, roots: Array | None, size: int) -> Moments:
@@ -116,8 +135,8 @@ def _compiled_moments(columns: Columns, centres: Array, roots: Array | None, siz
         z, facts = _buffers(len(columns), -(-width // 3) * 3)
         lanes = _aligned(len(z), len(z), 2 * kernels.LANES)
         kernels.gram(*arguments, size, z, facts, lanes)
-        upper = np.triu(lanes.sum(axis=2)[:width, :width])
-        gram = upper + np.triu(upper, 1).T
+        gram = lanes.sum(axis=2)[:width, :width]
+        gram = np.where(_upper(width), gram, gram.T)
     else:
         gram, (z, facts) = np.zeros((width, width)), _buffers(len(columns), width, _BLAS_ROWS)
         for start in range(0, size, _BLAS_ROWS):
@@ -149,18 +168,20 @@ def add_by_code(
         out = _aligned(cells, 1 + compensated, -(-len(pairs) // kernels.LANES) * kernels.LANES)
         buffers = _buffers(len(columns), len(columns) + 1 + out.shape[2])
         codes = np.require(codes, np.intp, ["C", "W"])
-        kernels.add_by_code(_addresses(columns), centres, _padded(weights), pairs, codes, *buffers, out)
+        products = pairs[:0] if pairs.tolist() == [[0, j] for j in range(len(columns) + 1)] else pairs
+        kernels.add_by_code(_addresses(columns), centres, _padded(weights), products, codes, *buffers, out)
         return out[:, 0, : len(pairs)] + out[:, 1, : len(pairs)] if compensated else out[:, 0, : len(pairs)]
-    z, out = shifted(columns, centres, len(codes)), np.empty((len(pairs), cells))
-    weighted = z if weights is None else z * weights
+    # Sorted by code, each cell is a slice, which NumPy sums in pairs.
+    order = np.argsort(codes.astype(np.uint16) if cells <= 2**16 else codes, kind="stable")
+    counts, out = np.bincount(codes, minlength=cells), np.zeros((len(pairs), cells))
+    present = np.flatnonzero(counts)
+    starts, z = (
+        (counts.cumsum() - counts)[present],
+        shifted([c.take(order) for c in columns], centres, len(codes)),
+    )
+    weighted = z if weights is None else z * weights.take(order)
     for k, (i, j) in enumerate(pairs.tolist()):
-        terms = weighted[j] * z[i] if i else weighted[j]
-        if not compensated or len(codes) < 256 or (weights is None and not i and not j):
-            out[k] = np.bincount(codes, terms, cells)
-            continue
-        grid = 4 * np.abs(terms).sum()  # parts that are multiples of ulp(grid) add exactly
-        coarse = (terms + grid) - grid
-        out[k] = np.bincount(codes, coarse, cells) + np.bincount(codes, terms - coarse, cells)
+        out[k, present] = np.add.reduceat(weighted[j] * z[i] if i else weighted[j], starts)
     return out.T
 
 

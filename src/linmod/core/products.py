@@ -40,7 +40,8 @@ class Products(NamedTuple):
         """Sums in which level k of factor f is the old level origins[f][k], or empty for -1."""
         tables = {}
         for union, sums in self.tables.items():
-            padded = np.pad(sums, [(0, 1)] * len(union) + [(0, 0)])
+            padded = np.zeros([size + 1 for size in sums.shape[:-1]] + [sums.shape[-1]])
+            padded[(slice(-1),) * len(union)] = sums
             tables[union] = padded[np.ix_(*(origins[f] for f in union))]
         return self._replace(tables=tables)
 

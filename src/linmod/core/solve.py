@@ -24,7 +24,7 @@ _UNSEEN = 1e-11  # a smaller share of a column's squares cannot be told from not
 _EXACT = 1e-18  # relative to its ingredients, the least that a refined column can resolve
 _STORED = 5e-15  # the rounding of a number saved with 15 digits
 _MOST_PASSES = 10
-_POLISH_CELLS = 200_000  # the largest design whose coefficients are worth a double-double step
+_POLISH_CELLS = 20_000  # the largest design whose coefficients are worth a double-double step
 
 
 class Precision(NamedTuple):

@@ -147,8 +147,11 @@ def _quantiles(
     ranks = np.concatenate([np.floor(exact), np.ceil(exact)])
     if rows <= _MOST_SORTED:
         x, counts = yield Question(partial(_within, low, high), lambda a, b: np.hstack([a, b]))
-        order = np.argsort(x)
-        values = x[order][np.searchsorted(counts[order].cumsum(), ranks, side="right")]
+        if total == len(x):
+            values = np.sort(x)[ranks.astype(int)]
+        else:
+            order = np.argsort(x)
+            values = x[order][np.searchsorted(counts[order].cumsum(), ranks, side="right")]
     else:
         keys = np.zeros(len(ranks), np.int64)
         for shift in range(64 - _DIGIT, -1, -_DIGIT):

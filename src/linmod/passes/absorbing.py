@@ -233,7 +233,8 @@ def fit_absorbed(recipe: Recipe, source: Source, notes: Sequence[str]) -> Model:
         effects,
         order,
     )
-    gram, (rank, exact, links) = passes.gram(basis), effects().identify()
+    gram = passes.gram(basis)
+    rank, exact, links = effects().identify()
     solver = Solver(design.p, account.nobs - rank + 1, squares, plain[0, 0], design.precision, passes)
     solution = solver.solve(gram, basis)
     combinations = np.column_stack([solution.vector, solution.basis.to_working(solution.null)])

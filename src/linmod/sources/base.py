@@ -40,9 +40,9 @@ class Batch:
 
 def cut(size: int, work: int, large: bool) -> Iterator[tuple[int, int]]:
     """The starts and ends of equal batches. They follow from the shape alone, not from the machine."""
-    rows = max(2**22 // work, min(2**15, 2**24 // work), 64) if large else max(2**19 // work, 256)
+    rows = max(2**22 // work, min(2**15, 2**24 // work), 64) if large else max(2**20 // work, 256)
     count = -(-size // rows)
-    count += count % 2 * (count > 1)
+    count += count % 2 * (count > 1 and large)
     return ((size * k // count, size * (k + 1) // count) for k in range(count))
 
 
@@ -114,7 +114,9 @@ class Source:
             start += size
 
     def map(self, request: Request, work: Callable[[Batch], T]) -> Iterator[T]:
-        """The work done on each batch, in order."""
+        """The work done on each batch, in order. On a small source, threads would only wait for the GIL."""
+        if self.size is not None and self.size * request.work < 2 * LARGE:
+            return map(work, self.batches(request))
         return ordered_map(work, tracked(self.batches(request), self.size))
 
     def reduce(

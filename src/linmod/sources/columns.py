@@ -86,8 +86,7 @@ def _from_pandas(values: Any, name: str) -> Column:
         levels = pl.Series([label_of(level) for level in dtype.categories], dtype=pl.String)
         if levels.n_unique() < len(levels):
             raise LinmodError(f"Two categories of {name!r} are written alike. Rename one.")
-        codes = pl.Series(values.array.codes)
-        return levels.cast(pl.Enum(levels)).gather(codes.set(codes < 0, None))
+        return _enum(levels, values.array.codes)
     if dtype.name.startswith("period"):
         return _from_pandas(values.astype("string"), name)
     import pyarrow as pa
@@ -241,6 +240,19 @@ def factorize(column: Column) -> tuple[Array, Column]:
     encoded = series.rechunk().to_arrow(compat_level=pl.CompatLevel.newest()).dictionary_encode()
     indices = encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices
     return indices.to_numpy().astype(np.intp), pl.Series(encoded.dictionary)
+
+
+def encoded(text: pl.Series) -> pl.Series:
+    """The same text as an Enum, which `factorize` need not hash, unless it has very many values."""
+    codes, values = factorize(text)
+    return text if len(values) > 10_000 else _enum(pl.Series(values), codes)
+
+
+def _enum(levels: pl.Series, codes: Array) -> pl.Series:
+    picks = pl.Series(codes)
+    return levels.cast(pl.Enum(levels)).gather(
+        picks.set(picks < 0, None) if codes.min(initial=0) < 0 else picks
+    )
 
 
 def level_names(values: Column) -> list[str]:

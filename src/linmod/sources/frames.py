@@ -7,13 +7,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from linmod.core.wide import Array
 from linmod.errors import LinmodError
 from linmod.formula.values import Kind
 from linmod.sources.base import Piece, Source, table
-from linmod.sources.columns import Column, as_label, column_of, from_arrow, kind_of, take
+from linmod.sources.columns import Column, as_label, column_of, encoded, from_arrow, kind_of, take
+
+_WORTH_ENCODING = 2_000  # rows
 
 
 def is_pandas(value: object, kind: str = "DataFrame") -> bool:
@@ -32,6 +35,7 @@ class Frame(Source):
         self.names = self.keys  # type: ignore[assignment]
         self.twins = set() if len(keys) == len(self.keys) else _repeated(map(str, keys))
         self.converted: dict[str, Column] = {}
+        self.encoded: dict[str, pl.Series | None] = {}
 
     @staticmethod
     def of(data: Any) -> Frame | None:
@@ -81,16 +85,39 @@ class Frame(Source):
             own = self.require(name)
             if own in self.twins:
                 raise LinmodError(f"Several columns are named {own!r}. Rename all but one.")
-            get = self.data.get_column if isinstance(self.data, pl.DataFrame) else self.data.__getitem__
-            self.converted[name] = column_of(get(self.keys[own]), name)
+            self.converted[name] = column_of(self._get(self.keys[own]), name)
         return self.converted[name]
+
+    def _get(self, key: Any) -> Any:
+        if isinstance(self.data, pl.DataFrame):
+            return self.data.get_column(key)
+        if self.pandas and not self.twins and hasattr(type(self.data), "_get_column_array"):
+            # Making a Series of each column would take a quarter of a small fit's time.
+            values = self.data._get_column_array(self.data.columns.get_loc(key))
+            if isinstance(values, np.ndarray):
+                return values
+        return self.data[key]
 
     def kind(self, name: str, label: bool = False) -> Kind:
         kind = kind_of(self.column(name), name)
         return as_label(kind) if label else kind
 
     def pieces(self, kinds: Mapping[str, Kind]) -> Iterable[tuple[Piece, int]]:
-        return [({name: self.column(name) for name in kinds}, self.size)]
+        """Text that a second pass wants is encoded once, rather than hashed again in every pass."""
+        piece = {}
+        for name, kind in kinds.items():
+            column = self.column(name)
+            if (
+                kind.name == "text"
+                and self.size > _WORTH_ENCODING
+                and isinstance(column, pl.Series)
+                and column.dtype == pl.String
+            ):
+                if name in self.encoded and self.encoded[name] is None:
+                    self.encoded[name] = encoded(column)
+                column = column if (found := self.encoded.setdefault(name, None)) is None else found
+            piece[name] = column
+        return [(piece, self.size)]
 
     def portable(self, names: Sequence[str]) -> Frame:
         columns = {name: self.column(name) for name in names}

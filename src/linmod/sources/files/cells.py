@@ -19,7 +19,7 @@ from linmod.sources.files import dates, numbers
 from linmod.sources.files.rows import SKIP_HINT
 from linmod.sources.files.table import Chunk, Hint, Table, folded, text_series
 
-_JUDGED = 1000  # cells from which a column's kind is decided
+_JUDGED = 200  # cells from which a column's kind is decided
 _EVENED = str.maketrans({**numbers.NARROW, **dict.fromkeys("\0\u200b\u200e\u200f\ufeff", "")})
 _TRUTH = {"true": True, "false": False}
 

@@ -22,12 +22,12 @@ from linmod.core.threads import ordered_map
 from linmod.core.wide import Array
 from linmod.errors import LinmodError, counted
 from linmod.sources.files import rows as grid
-from linmod.sources.files.decoding import FIRST_BLOCK, Text
+from linmod.sources.files.decoding import BLOCK, FIRST_BLOCK, Text
 from linmod.sources.files.table import Chunk, Hint, Options, Table, text_series
 
 _SEPARATORS = (",", ";", "\t", "|", " ")  # a space stands for any run of white space
 _LONGEST_RECORD = 2**25
-_HEAD_ROWS, _HEAD_CELLS = 1000, 20_000
+_HEAD_ROWS, _HEAD_CELLS = 200, 20_000
 _TYPES = {"float": pl.Float64, "int": pl.Int64, "text": pl.String}
 _BARE_NUMBER = re.compile(r"[-+.,\deE]+")
 
@@ -176,6 +176,11 @@ class Delimited(Table):
         so that footnotes and totals get the closer reading."""
         rest, line, header = b"", 1, self.first_line - 1
         for block in chain(map(self._plain, self.text.blocks()), [b""]):
+            if not (header or self.options.skip or b'"' in block or b'"' in rest) and len(block) == BLOCK:
+                if end := block.rfind(b"\n", 0, -FIRST_BLOCK // 16) + 1:  # the usual case, with one copy
+                    yield b"".join([rest, memoryview(block)[:end]]), False
+                    rest = block[end:]
+                    continue
             data = rest + block
             while header and (block or data) and (end := data.find(b"\n") + 1 or len(data) * (not block)):
                 data, header, line = data[end:], header - 1, line + 1
