@@ -32,6 +32,7 @@ holes = d.with_columns(pl.when(pl.int_range(pl.len()) % 20 != j).then(f"x{j}") f
 single, whole = (d.with_columns((pl.col("^x.*$") * 100).cast(kind)) for kind in (pl.Float32, pl.Int64))
 chunked = pl.concat(d.iter_slices(len(d) // 100), rechunk=False)
 objects, categories = p.astype({"a": object, "b": object}), p.astype({"a": "category", "b": "category"})
+flags = pd.DataFrame(np.random.default_rng(0).random((len(d), 100)) < 0.3)
 one, pone, ten, pten = d[:1], p[:1], pl.concat([d] * 10), pd.concat([p] * 10) if len(p) < 10**6 else None
 """
 COMMANDS = {
@@ -62,6 +63,7 @@ JOBS = {
     "fit, splines": ("linmod.fit(S, d).se", "smf.ols(S, p).fit().bse", "summary(lm(S, d))"),
     "fit, ill-conditioned": ("linmod.fit(K, d).se", "smf.ols(K, p).fit().bse", "summary(lm(K, d))"),
     "fit, aliased": ("linmod.fit(A, d).se", "smf.ols(A, p).fit().bse", "summary(lm(A, d))"),
+    "fit, 100 boolean columns": ("linmod.fit_arrays(flags, y).se", "sm.OLS(y, flags * 1.0).fit().bse", None),
     "fit, absorbed": ("linmod.fit(F + ' | g + b', d).se", None, None),
     "fit, 5,000 levels": ("linmod.fit(F + ' + C(many)', d).se", None, None),
     "fit_arrays": ("linmod.fit_arrays(X, y).se", "sm.OLS(y, sm.add_constant(X)).fit().bse", None),
@@ -206,7 +208,7 @@ def measure(jobs):
             "many": np.arange(rows) % 5000,
             "year": random.integers(1990, 2025, rows),
         }
-        names = {"d": d.with_columns(w=random.uniform(1, 2, rows), **labels), "pl": pl, **FORMULAS}
+        names = {"d": d.with_columns(w=random.uniform(1, 2, rows), **labels), "pl": pl, "np": np, **FORMULAS}
         names["W"] = (
             random.normal(size=(2000 + rows // 20, 2000)) if any("2,000" in job for job in jobs) else None
         )

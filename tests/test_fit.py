@@ -180,3 +180,17 @@ def test_the_summary_fits_80_columns(data, scale):
     printed = str(linmod.fit(f"y ~ {long} * g", data.with_columns((pl.col("x") * scale).alias(long))))
     assert max(map(len, printed.splitlines())) <= 80
     assert f"{long}:g[T.c]" in printed
+
+
+@pytest.mark.parametrize("levels", [3, 700])
+def test_many_factors(levels):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.random((3000, 20)) < 0.4).add_prefix("b").assign(x=rng.normal(size=3000) + 50)
+    frame = frame.assign(
+        g=rng.integers(0, levels, 3000).astype(str), y=rng.normal(size=3000), w=rng.uniform(1, 2, 3000)
+    )
+    formula = f"y ~ {' + '.join(frame.columns[:21])} + C(g) + b0:x"
+    fit = linmod.fit(formula, lambda: (frame[k : k + 1000] for k in range(0, 3000, 1000)), weights="w")
+    peer = smf.wls(formula, frame, weights=frame["w"]).fit()
+    assert_allclose([fit.coef, fit.se], [peer.params[list(fit.names)], peer.bse[list(fit.names)]], rtol=1e-7)
+    assert_allclose(fit.predict(frame)["std_error"], peer.get_prediction().se_mean, rtol=1e-7)

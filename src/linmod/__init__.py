@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from linmod.results.choice import compare as compare
     from linmod.results.choice import stepwise as stepwise
     from linmod.results.fit import Fit as Fit
-    from linmod.results.grouped import Fits as Fits
+    from linmod.results.fits import Fits as Fits
     from linmod.results.grouped import fit_by as fit_by
     from linmod.simulation import simulate as simulate
     from linmod.stats.covariance import Test as Test
@@ -45,7 +45,7 @@ _HOMES = {
     "simulate": "simulation",
     "read": "results.api",
     "fit_by": "results.grouped",
-    "Fits": "results.grouped",
+    "Fits": "results.fits",
 }
 __all__ = ["LinmodError", "LinmodWarning", "datasets", *_HOMES]
 

@@ -40,9 +40,22 @@ class Cells:
         """Weighted cross-products, with the dense strands taken about `centres`."""
         dense = [self.values[s] for s in strands.dense]
         seen = primitives.moments(dense, centres, weights, self.size, self.large)
-        tables = {}
+        products = Products(strands, seen.centres, seen.gram, {}, self.levels)
+        if not strands.unrolled:
+            return products._replace(tables=self._tables(strands, seen.centres, weights)), seen
+        whole = Block(self, strands.every_cell(self.levels), seen.centres)
+        if whole.is_crowded:
+            columns = whole.columns()[1:]
+            gram = primitives.moments(
+                list(columns), np.zeros(len(columns)), weights, self.size, self.large
+            ).gram
+        else:
+            gram = products._replace(tables=self._tables(strands, seen.centres, weights)).gram(whole.layout)
+        return products._replace(dense=gram), seen
+
+    def _tables(self, strands: Strands, centres: Array, weights: Array | None) -> dict[Factors, Array]:
+        centre, tables = dict(zip(strands.dense, centres.tolist(), strict=True)) if strands.sparse else {}, {}
         for union, table in strands.tables.items():
-            centre = dict(zip(strands.dense, seen.centres.tolist(), strict=True))
             shape = [self.levels[f] for f in union]
             tables[union] = primitives.add_by_code(
                 [self.values[s] for s in table.strands],
@@ -53,7 +66,7 @@ class Cells:
                 prod(shape),
                 self.large,
             ).reshape(*shape, len(table.pairs))
-        return Products(strands, seen.centres, seen.gram, tables), seen
+        return tables
 
 
 @dataclass(slots=True)
@@ -88,6 +101,11 @@ class Block:
         """The constant, followed by these columns."""
         layout = Layout.plain(len(columns) + 1)
         return Block(Cells(size, [None, *columns], [], [], large), layout, np.zeros(len(columns)))
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether there are so many factors, of so few levels, that dummy columns and BLAS are faster."""
+        return self.layout.strands.unrolled and self.layout.width < 25 * len(self.layout.strands.sparse)
 
     def _dense(self) -> list[Array]:
         return [self.cells.values[s] for s in self.layout.strands.dense]
@@ -127,6 +145,9 @@ class Block:
 
     def times_and_norms(self, vector: Array, form: Form | None) -> tuple[Array, Array]:
         """W @ vector, and w' A w for each row w where `form` holds A."""
+        if form is not None and self.is_crowded:
+            columns = self.columns()
+            return vector @ columns, np.einsum("ij,ij->j", form.matrix[:-1, :-1] @ columns, columns)
         vector, dense = np.append(vector, 0.0), self.layout.dense_places
         factors = vector[None, dense] if form is None else np.vstack([vector[dense], form.dense])
         size, sparse = self.cells.size, self._sparse()
@@ -143,6 +164,8 @@ class Block:
 
     def transform(self, matrix: Array) -> Array:
         """(W @ matrix)', with a row for each column of the matrix."""
+        if self.is_crowded:
+            return matrix.T @ self.columns()
         z = primitives.shifted(self._dense(), self.centres, self.cells.size)
         padded = np.vstack([matrix, np.zeros(matrix.shape[1])]).T
         result = padded[:, self.layout.dense_places] @ z

@@ -8,9 +8,11 @@ Strand 0 is always the constant.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import combinations_with_replacement
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +46,20 @@ class Strands:
     def sparse(self) -> list[int]:
         """The strands that have a factor."""
         return [s for s, factors in enumerate(self.factors) if factors]
+
+    @cached_property
+    def unrolled(self) -> bool:
+        """Whether there are too many pairs of sparse strands for each to have a table of sums.
+        One matrix then holds them all, with a row and a column for every cell."""
+        return len(self.sparse) > 16
+
+    def every_cell(self, levels: Sequence[int]) -> Layout:
+        """The layout of that matrix: the constant and the dense strands, then the cells."""
+        places, width = {}, 0
+        for s in (0, *self.dense, *self.sparse):
+            shape = [levels[f] for f in self.factors[s]]
+            places[s], width = np.arange(width, width + prod(shape)).reshape(shape), width + prod(shape)
+        return Layout(self, tuple(places[s] for s in range(len(places))), width)
 
     @cached_property
     def tables(self) -> dict[Factors, Table]:

@@ -9,20 +9,19 @@ factor applied in extended precision, and only where it is needed.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from linmod.core.accuracy import STORED, SUM_ERROR, relative_error, tolerance
 from linmod.core.basis import Basis
 from linmod.core.factor import orthonormalize
 from linmod.core.solution import Solution
 from linmod.core.wide import EPSILON, Array, Wide
 from linmod.errors import LinmodError
 
-SUM_ERROR = 2 * EPSILON  # of a cross-product, relative to the lengths of its two columns
 _UNSEEN = 1e-11  # a smaller share of a column's squares cannot be told from nothing in one pass
 _EXACT = 1e-18  # relative to its ingredients, the least that a refined column can resolve
-_STORED = 5e-15  # the rounding of a number saved with 15 digits
 _MOST_PASSES = 10
 _POLISH_CELLS = 20_000  # the largest design whose coefficients are worth a double-double step
 
@@ -48,34 +47,6 @@ class Passes(Protocol):
 
     def gradient(self, recipe: Array) -> Wide | None:
         """X'X recipe in double-double; None if that cannot be had."""
-
-
-def _most(a: Any, b: Any) -> Any:
-    """For arrays, and without NumPy's overhead for two floats."""
-    return max(a, b) if isinstance(a, float) and isinstance(b, float) else np.maximum(a, b)
-
-
-def _least(a: Any, b: Any) -> Any:
-    return -_most(-a, -b)
-
-
-def tolerance(nobs: Any) -> Any:
-    """The relative error to stay under: 13 digits up to 100 rows, easing to 10.5 at 30,000."""
-    return _least(_most(1e-15 * nobs, 1e-13), 3e-11)
-
-
-def relative_error(unit: Any, growth: Any, cancellation: Any, df: Any, least_t: Any) -> Any:
-    """A first-order estimate of the worst error, where each cross-product is off by `unit`.
-
-    `growth` estimates the norm of the inverse of the scaled cross-products, which sets the error
-    of the standard errors. `cancellation` is the size of the terms that cancel in the residual sum
-    of squares, over that sum. A coefficient's error counts against the larger of itself and its
-    standard error, so the smallest t statistic matters. Long sums of repeated values round the
-    same way each time, which `drift` allows for.
-    """
-    drift = _least(_most(df / 100, 1.0), 8.0)
-    coefficients = (growth * cancellation * df * drift) ** 0.5 / _most(least_t, 1.0)
-    return unit * _most(drift * _most(growth, cancellation), coefficients)
 
 
 @dataclass(slots=True)
@@ -124,7 +95,7 @@ class Solver:
         """`squares` holds each raw column's weighted sum of squares, and `weight` the total weight."""
         self.p, self.nobs, self.squares, self.weight = p, nobs, squares, weight
         self.precision, self.passes = precision, passes
-        self.noise = squares * np.maximum(precision.rounding, _STORED) ** 2
+        self.noise = squares * np.maximum(precision.rounding, STORED) ** 2
         self.measured: dict[int, float] = {}  # true noise over the bound, for doubted columns
 
     def solve(self, gram: Array, basis: Basis) -> Solution:
@@ -186,7 +157,7 @@ class Solver:
         own = np.where(precision.carried, _EXACT, 4 * EPSILON)
         least = (self.squares * own**2) @ squared
         stored_only = ~((self.squares * precision.computed) @ squared > least)
-        certain = np.where(stored_only, bounds * (EPSILON / _STORED) ** 2, least)
+        certain = np.where(stored_only, bounds * (EPSILON / STORED) ** 2, least)
         unmeasured = np.array([position not in self.measured for position in positions.tolist()], bool)
         doubted = np.flatnonzero(settled & unmeasured & (left <= bounds) & (left > certain))
         if len(doubted) and (found := self.passes.noise(recipes[:, doubted])) is not None:

@@ -16,7 +16,7 @@ from linmod.stats.wording import UNDEFINED, digits_for, number, p_clause, p_valu
 if TYPE_CHECKING:
     from linmod.passes.model import Model
     from linmod.results.fit import Fit
-    from linmod.results.grouped import Fits
+    from linmod.results.fits import Fits
     from linmod.stats.covariance import Test
 
 

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from linmod.core.accuracy import STORED
 from linmod.core.wide import Array
 
 
@@ -22,7 +23,7 @@ class Kind(NamedTuple):
     @property
     def rounding(self) -> float:
         """The relative rounding of a stored value: float32's, or that of 15 decimal digits."""
-        return 1.2e-7 if self.single else 5e-15
+        return 1.2e-7 if self.single else STORED
 
 
 NUMBER, BOOLEAN, DATE, TEXT, CODE = map(Kind, ("number", "boolean", "date", "text", "code"))  # type: ignore[arg-type]

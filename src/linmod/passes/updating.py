@@ -8,9 +8,10 @@ from functools import partial
 import numpy as np
 
 from linmod.core import wide
+from linmod.core.accuracy import SUM_ERROR
 from linmod.core.basis import Basis
 from linmod.core.solution import Solution
-from linmod.core.solve import SUM_ERROR, Solver
+from linmod.core.solve import Solver
 from linmod.core.wide import Array
 from linmod.formula.design import Design
 from linmod.formula.recipe import Recipe, recipe_of

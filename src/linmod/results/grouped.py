@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from linmod.core.wide import Array
 from linmod.errors import LinmodError, counted
 from linmod.formula.design import Design, design_of
 from linmod.formula.recipe import Recipe, Roles
@@ -18,150 +16,23 @@ from linmod.passes import fitting, summary
 from linmod.passes.grouping import TALLIES, Groups, group_sums
 from linmod.passes.reread import changed
 from linmod.passes.schema import match
-from linmod.results.fit import Fit
+from linmod.results.fits import Fits, Single, fit_rows
 from linmod.results.options import column_name, column_names, strict
-from linmod.sources.base import Request, Source, skipping_none, table
-from linmod.sources.columns import column_of, take
+from linmod.sources.base import Request, Source, skipping_none
 from linmod.sources.index import Index
 from linmod.sources.keys import Keyed, sorting
 from linmod.sources.opening import source_of
-from linmod.stats import coefficients, goodness, sandwich
-from linmod.stats.groups import Stack, with_p_value
+from linmod.stats import goodness, sandwich
+from linmod.stats.groups import Stack
 
 _WIDEST_STACK = 30  # columns; wider groups gain nothing from being solved together
 
 
-class _Single(NamedTuple):
-    """What the stacked tables need of a group that was fitted by itself."""
-
-    names: Sequence[str]
-    numbers: Array  # estimates, standard errors and degrees of freedom
-    figures: dict[str, Any]
-    note: str | None
+def _unfitted(names: Sequence[str], nobs: float, reason: str) -> Single:
+    return Single(names, np.full((3, len(names)), np.nan), {"nobs": nobs}, reason)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Fits(Mapping[Any, Fit]):
-    """A fit for each group, from `linmod.fit_by`. It maps each group's label to its `Fit`."""
-
-    _recipe: Recipe
-    _choice: sandwich.Choice
-    _groups: Groups
-    _index: Index
-    _labels: dict[str, pl.Series]
-    _names: Sequence[str]
-    _stacked: tuple[Array, Array, Array, dict[str, Any]]  # which groups, and their results
-    _singles: dict[int, _Single]
-    _tallies: Array
-    notes: tuple[str, ...]
-
-    __eq__ = object.__eq__
-    __hash__ = object.__hash__
-
-    def __len__(self) -> int:
-        return len(self._index)
-
-    def __iter__(self) -> Iterator[Any]:
-        labels = [column.to_list() for column in self._labels.values()]
-        return iter(labels[0] if len(labels) == 1 else zip(*labels, strict=True))
-
-    def _position(self, key: Any) -> int:
-        parts = key if isinstance(key, tuple) else (key,)
-        return (
-            int(self._index.lookup([column_of([part], "key") for part in parts])[0])
-            if len(parts) == len(self._labels)
-            else -1
-        )
-
-    def __contains__(self, key: Any) -> bool:
-        return self._position(key) >= 0
-
-    def __getitem__(self, key: Any) -> Fit:
-        if (position := self._position(key)) < 0:
-            raise KeyError(f"No group {key!r}.")
-        ((_, source),) = self._groups.sources([position])
-        return _fit(self._recipe, source, self._choice)
-
-    def _page(self, level: float = 0.95, most: int | None = 10) -> Any:
-        from linmod.edges.summary import groups_page
-
-        return groups_page(self, level, most)
-
-    def __repr__(self) -> str:
-        return str(self._page())
-
-    def _repr_html_(self) -> str:
-        return self._page().to_html()
-
-    def _columns(self, groups: Array, results: dict[str, Any]) -> dict[str, Any]:
-        """Results in group order, between the groups' labels and their notes."""
-        rows, used = self._tallies[:2].astype(int)
-        notes = {
-            g: f"Left out {rows[g] - used[g]:,} of {counted(rows[g], 'row')}."
-            for g in np.flatnonzero(rows > used).tolist()
-        }
-        notes |= {g: single.note for g, single in self._singles.items() if single.note}
-        note = pl.repeat(None, len(self), dtype=pl.String, eager=True).scatter(
-            list(notes), list(notes.values())
-        )
-        order = np.argsort(groups, kind="stable") if self._singles else None
-        groups = groups if order is None else groups[order]
-        results = {name: take(values, order) for name, values in results.items()} | {
-            "note": note.gather(groups)
-        }
-        return {
-            name + "_" * (name in results): labels.gather(groups) for name, labels in self._labels.items()
-        } | results
-
-    def _tidy(self, level: float) -> dict[str, Any]:
-        (groups, estimate, std_error, figures), singles, p = (
-            self._stacked,
-            self._singles.values(),
-            len(self._names),
-        )
-        stacked = [estimate.ravel(), std_error.ravel(), np.repeat(figures["df_resid"], p)]
-        numbers = np.hstack([stacked, *(single.numbers for single in singles)])
-        terms = pl.Series(
-            [*self._names, *(name for single in singles for name in single.names)], dtype=pl.String
-        )
-        terms = terms.gather(np.concatenate([np.tile(np.arange(p), len(groups)), np.arange(p, len(terms))]))
-        owners = np.concatenate(
-            [np.repeat(groups, p), *([g] * len(single.names) for g, single in self._singles.items())]
-        )
-        return self._columns(
-            owners.astype(np.intp),
-            {"term": terms, **coefficients.inference(numbers[0], numbers[1], numbers[2], level)},
-        )
-
-    @strict
-    def tidy(self, level: float = 0.95) -> Any:
-        """Every group's `tidy` rows, in sorted order of the groups, with a `note` on what is missing and why."""
-        return table(self._tidy(level), self._groups.source.pandas)
-
-    def glance(self) -> Any:
-        """A row for each group, with the figures of `Fit.glance` and a `note`."""
-        groups, figures, results = self._stacked[0], with_p_value(self._stacked[3]), {}
-        for name in [*figures, *["within_r2"] * bool(self._recipe.formula.absorbed)]:
-            own = [single.figures.get(name, np.nan) for single in self._singles.values()]
-            values = np.concatenate([np.broadcast_to(figures.get(name, np.nan), len(groups)), own])
-            whole = name in ("nobs", "df_model", "df_resid")
-            results[name] = pl.Series(values, nan_to_null=True).cast(pl.Int64) if whole else values
-        return table(
-            self._columns(np.append(groups, np.array(list(self._singles), np.intp)), results),
-            self._groups.source.pandas,
-        )
-
-
-def _fit(recipe: Recipe, source: Source, choice: sandwich.Choice) -> Fit:
-    model = fitting.fit_model(recipe, source)
-    return Fit(model, sandwich.covariance_of(model, choice))
-
-
-def _unfitted(names: Sequence[str], nobs: float, reason: str) -> _Single:
-    return _Single(names, np.full((3, len(names)), np.nan), {"nobs": nobs}, reason)
-
-
-def _too_few(names: Sequence[str], nobs: float) -> _Single:
+def _too_few(names: Sequence[str], nobs: float) -> Single:
     return _unfitted(
         names, nobs, f"Too few rows to fit: {nobs:,.0f} for {counted(len(names), 'coefficient')}."
     )
@@ -169,9 +40,9 @@ def _too_few(names: Sequence[str], nobs: float) -> _Single:
 
 def _single(
     recipe: Recipe, source: Source, choice: sandwich.Choice, design: Design | None, nobs: float
-) -> _Single:
+) -> Single:
     try:
-        fit = _fit(recipe, source, choice)
+        fit = fit_rows(recipe, source, choice)
     except LinmodError as error:
         return _unfitted((), nobs, str(error).split("\n")[0])
     model, covariance, notes = fit._model, fit._covariance, list(fit.notes)
@@ -184,7 +55,7 @@ def _single(
     numbers = np.broadcast_arrays(
         np.asarray(fit.coef), np.asarray(fit.se), covariance.df_of(None, "coefficients")
     )
-    return _Single(fit.names, np.array(numbers), fit.glance(), " ".join(notes) or None)
+    return Single(fit.names, np.array(numbers), fit.glance(), " ".join(notes) or None)
 
 
 def _shared_design(recipe: Recipe, source: Source) -> Design | None:

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from linmod.core.accuracy import STORED, SUM_ERROR, relative_error
 from linmod.core.factor import inverse_roots
-from linmod.core.solve import SUM_ERROR, relative_error
 from linmod.core.wide import EPSILON, Array
 from linmod.formula.design import Design
 from linmod.formula.recipe import Recipe
@@ -67,7 +67,7 @@ class Stack:
             growth = np.einsum("ig,ijg->jg", working, inverse**2)
             noise = np.einsum(
                 "ig,ijg->jg",
-                squares * np.maximum(design.precision.rounding[: p + 1, None], 5e-15) ** 2,
+                squares * np.maximum(design.precision.rounding[: p + 1, None], STORED) ** 2,
                 root**2,
             )
             unit = _UNIT + EPSILON * np.sqrt(squares / working)[design.precision.computed[: p + 1]].max(

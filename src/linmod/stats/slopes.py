@@ -18,7 +18,8 @@ from linmod.sources.columns import missing
 from linmod.sources.keys import Keyed, distinct
 from linmod.stats.coefficients import inference, linear_estimates
 from linmod.stats.covariance import Covariance
-from linmod.stats.margins import column_at, input_named, labelled, reference_grid
+from linmod.stats.grid import column_at, input_named, reference_grid
+from linmod.stats.margins import labelled
 
 
 def slopes(

@@ -17,6 +17,7 @@ from linmod.passes.rows import Rows
 from linmod.stats import influence, margins
 from linmod.stats.covariance import Covariance
 from linmod.stats.distributions import beta_quantile, normal_quantile, t_critical
+from linmod.stats.grid import levels_of
 
 _SAMPLE, _MOST_NUMBERS = 100_000, 4 * 10**6
 _EXTREMES = 40  # rows kept at each end of each quantity
@@ -131,7 +132,7 @@ def variables(model: Model) -> list[str]:
 
 
 def effect(model: Model, covariance: Covariance, name: str, level: float) -> Effect:
-    levels = margins.levels_of(model, name)
+    levels = levels_of(model, name)
     x = np.arange(len(levels), dtype=float) if levels else np.linspace(*model.range_of(name), 120)
     found = margins.means(model, covariance, [name], [], None if levels else {name: x.tolist()}, level)
     sigma = np.nan if model.design.recipe.roles.weights else model.sigma
@@ -170,11 +171,7 @@ def partial_residuals(model: Model, effects: Sequence[Effect]) -> Excerpt:
 def plane(model: Model, covariance: Covariance) -> tuple[list[str], list[Array], Excerpt]:
     """The two predictors, the fitted surface on a grid of them, and the rows."""
     names, design = variables(model), model.design
-    if (
-        len(design.formula.inputs) != 2
-        or len(names) != 2
-        or any(margins.levels_of(model, name) for name in names)
-    ):
+    if len(design.formula.inputs) != 2 or len(names) != 2 or any(levels_of(model, name) for name in names):
         raise LinmodError("The plane needs a model with exactly two numeric predictors. Try plot('effects').")
     grids = {name: np.linspace(*model.range_of(name), 15).tolist() for name in names}
     found = margins.means(model, covariance, names, [], grids, 0.95)

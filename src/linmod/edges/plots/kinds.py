@@ -11,7 +11,7 @@ from linmod.edges.plots import effects, residuals
 from linmod.edges.plots.canvas import finished, panels, words
 from linmod.errors import LinmodError, suggest
 from linmod.stats import coefficients, views
-from linmod.stats.margins import input_named, levels_of
+from linmod.stats.grid import input_named, levels_of
 from linmod.stats.wording import short
 
 if TYPE_CHECKING:

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from linmod.errors import LinmodError, listing
-from linmod.formula.syntax import quoted
+from linmod.errors import LinmodError
 from linmod.formula.values import BOOLEAN, DATE, NUMBER, TEXT, Kind, label_of
 from linmod.sources.columns import factorize
 from linmod.sources.files import dates, numbers
+from linmod.sources.files.amounts import Amounts
 from linmod.sources.files.rows import SKIP_HINT
 from linmod.sources.files.table import Chunk, Hint, Table, folded, text_series
 
@@ -30,25 +30,25 @@ class Cells:
     def __init__(self, table: Table, name: str, siblings: Sequence[Cells]) -> None:
         """`siblings` are the same column in all the files, this one included."""
         self.table, self.name, self.siblings, self.options = table, name, siblings, table.options
-        self.units: set[str] = set()
         self.notes: dict[str, None] = {}
         own = self.options.missing
         self.no_level = numbers.MISSING_LEVELS if own is None else frozenset(["", *own])
         self.no_number = numbers.MISSING | {word.lower() for word in own or ()}
+        self.amounts = Amounts(self)
 
-    def _typed_in(self, chunk: Chunk) -> pl.Series:
+    def typed_in(self, chunk: Chunk) -> pl.Series:
         """The cells that a person typed as text, stripped."""
         cells = numbers.stripped(chunk.columns[self.name])
         return cells.filter(~chunk.typed[self.name]) if chunk.typed else cells
 
-    def _scan(self) -> Iterator[Chunk]:
+    def scan(self) -> Iterator[Chunk]:
         if head := self.table.head():
             yield head
         yield from self.table.chunks({self.name: "text"})
 
     @cached_property
     def first_values(self) -> list[str]:
-        for chunk in self._scan():
+        for chunk in self.scan():
             cells = chunk.columns[self.name].drop_nulls()
             cells = (
                 cells
@@ -105,7 +105,7 @@ class Cells:
             return "int" if whole and self.kind != TEXT else "text"
         if whole and self.options.decimal != "." and (self.table.separator != "," or self.options.decimal):
             return "int"  # a later mark has yet to be judged
-        return "float" if whole or self.decimal == "." else "text"
+        return "float" if whole or self.amounts.decimal == "." else "text"
 
     def convert(self, chunk: Chunk, kind: Kind) -> pl.Series:
         cells = chunk.columns[self.name]
@@ -115,9 +115,9 @@ class Cells:
             return self._codes(chunk)
         if kind.name == "text":
             return self._levels(cells)
-        return {"number": self._numbers, "date": self._dates, "boolean": self._booleans}[kind.name](chunk)
+        return {"number": self.amounts.read, "date": self._dates, "boolean": self._booleans}[kind.name](chunk)
 
-    def _refusal(self, chunk: Chunk, bad: pl.Series, wanted: str, fix: str) -> LinmodError:
+    def refusal(self, chunk: Chunk, bad: pl.Series, wanted: str, fix: str) -> LinmodError:
         row = int(bad.arg_true()[0])
         value, line = chunk.columns[self.name][row].strip(), chunk.lines[row]
         skip = SKIP_HINT.format(line=line)
@@ -134,136 +134,11 @@ class Cells:
             line, said + f" If this is a row of units: {skip}" * bool(first and line in first.lines[:1])
         )
 
-    @cached_property
-    def decimal(self) -> str | None:
-        """From the column's first cells, else the other columns', else the separator, else all its cells."""
-        head, table = self.table.head(), self.table
-        if self.options.decimal or head is None:
-            return self.options.decimal or "."
-        own = self._typed_in(head)
-        if mark := numbers.decimal_mark(own):
-            return mark
-        others = {numbers.decimal_mark(cells.head(200)) for cells in self._neighbours(head)} - {None}
-        commas, dots = (own.str.contains(mark, literal=True).any() for mark in ",.")
-        if len(others) == 1 and not (table.separator == ";" and others == {"."} and commas):
-            return others.pop()
-        if not commas and (table.separator == "," or (dots and table.separator != ";")):
-            if dots and table.separator != ",":
-                self.notes[
-                    f"The dots in {self.name} are read as decimal marks; decimal=',' makes them thousands."
-                ] = None
-            return "."
-        scans = (
-            cells._typed_in(chunk)
-            for cells in (self, *self.siblings)
-            if cells.table.spelled
-            for chunk in cells._scan()
-        )
-        return next(filter(None, map(numbers.decimal_mark, scans)), None)
-
-    def _neighbours(self, head: Chunk) -> Iterator[pl.Series]:
-        for name, cells in list(head.columns.items())[:50]:
-            yield cells.filter(~head.typed[name]) if head.typed else cells
-
-    def _numbers(self, chunk: Chunk, strict: bool = True) -> pl.Series:
-        raw = chunk.columns[self.name]
-        if (
-            self.options.missing is None
-            and not chunk.typed
-            and self.table.separator == ","
-            and self.is_plain
-            and self.options.decimal != ","
-        ):
-            if (
-                not (result := raw.cast(pl.Float64, strict=False)).null_count() > raw.null_count()
-                and self._dots_are_decimal()
-            ):
-                return result
-        cells = numbers.stripped(raw)
-        cells = cells.set(numbers.is_missing(cells, self.no_number), None)
-        typed = pl.Series(chunk.typed[self.name]) if chunk.typed else pl.repeat(False, len(cells), eager=True)
-        marked = (cells.str.contains("[.,]") & ~typed).fill_null(False)
-        decimal = self.decimal if marked.any() else "."
-        result = cells.cast(pl.Float64, strict=False)
-        if decimal != ".":
-            simple = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-            result = simple.set(cells.str.contains(".", literal=True).fill_null(False), None).zip_with(
-                marked, result
-            )
-        unread = (result.is_null() & cells.is_not_null()).arg_true()
-        spelled = numbers.take_apart(cells.gather(unread))
-        if decimal is None and (unclear := marked & numbers.take_apart(cells).digits.is_not_null()).any():
-            row = int(unclear.arg_true()[0])
-            raise self.table.refusal(
-                chunk.lines[row],
-                f"the mark in {cells[row]!r}, in the column {self.name!r}, could be a decimal mark or separate thousands. "
-                "Name the decimal mark with decimal='.' or decimal=',' (--decimal).",
-            )
-        result = result.scatter(unread, numbers.values(spelled, decimal or ".")) if len(unread) else result
-        if strict and (bad := result.is_null() & cells.is_not_null()).any():
-            fix = (
-                "read it as missing with missing={value} (--missing), "
-                + f"or make the column a factor with C({quoted(self.name)})"
-            )
-            if numbers.take_apart(cells.filter(bad).head(1)).digits[0] is not None:
-                raise self._refusal(
-                    chunk,
-                    bad,
-                    f"a number with the decimal mark {decimal!r}",
-                    "name the mark with decimal= (--decimal)",
-                )
-            raise self._refusal(chunk, bad, "a number", fix)
-        if len(unread) and strict:
-            self._check_units(chunk, unread, spelled, result)
-            self.notes[
-                f"{self.name} is written like {cells[unread[0]]!r}, which is read as {label_of(result[unread[0]])}."
-            ] = None
-        elif decimal == "," and marked.any():
-            self.notes[f"{self.name} has decimal commas."] = None
-        codes = text_series(self.options.missing or ()).cast(pl.Float64, strict=False).drop_nulls()
-        return result.set(result.is_in(codes.to_list()).fill_null(False), None) if len(codes) else result
-
-    def _dots_are_decimal(self) -> bool:
-        head = self.table.head()
-        commas = head is not None and any(
-            cells.str.contains(",", literal=True).any() for cells in self._neighbours(head)
-        )
-        return not commas or self.decimal == "."
-
-    def _check_units(
-        self, chunk: Chunk, rows: pl.Series, spelled: numbers.Spelled, result: pl.Series
-    ) -> None:
-        """Signs are dropped without rescaling, which is safe only if the column has one unit."""
-        self.units |= set(spelled.unit.drop_nulls().unique())
-        bare = result.clone().scatter(rows.filter(spelled.unit.is_not_null()), None).abs()
-        shares = (
-            "%" in self.units
-            and bool((bare > 0).any())
-            and bool((bare <= 1).all())
-            and bool((result.abs() > 1).any())
-        )
-        if len(self.units) > 1 or shares:
-            row = int(
-                (bare > 0).arg_true()[0]
-                if shares
-                else rows[int((spelled.unit != spelled.unit.drop_nulls()[0]).arg_max() or 0)]
-            )
-            mixed = (
-                "percentages with what may be shares"
-                if shares
-                else f"the units {listing(sorted(self.units))}"
-            )
-            found = chunk.columns[self.name][row]
-            raise self.table.refusal(
-                chunk.lines[row],
-                f"the column {self.name!r} mixes {mixed} ({found!r}). Convert it to one unit.",
-            )
-
     def _booleans(self, chunk: Chunk) -> pl.Series:
         cells = numbers.stripped(chunk.columns[self.name]).str.to_lowercase()
         result = cells.replace_strict(_TRUTH | {"1": True, "0": False}, default=None, return_dtype=pl.Boolean)
         if (bad := result.is_null() & ~numbers.is_missing(cells, self.no_number)).any():
-            raise self._refusal(
+            raise self.refusal(
                 chunk, bad, "True or False", f"read the column as text with text={self.name!r} (--text)"
             )
         return result
@@ -275,7 +150,7 @@ class Cells:
             return first.date_orders
         orders = list(dates.ORDERS)
         for cells in (
-            own._typed_in(chunk) for own in self.siblings if own.table.spelled for chunk in own._scan()
+            own.typed_in(chunk) for own in self.siblings if own.table.spelled for chunk in own.scan()
         ):
             orders = dates.possible_orders(cells.drop_nulls().unique(maintain_order=True), orders)
             if len(orders) == 1:
@@ -306,7 +181,7 @@ class Cells:
             moments.append(readings.pop())
         result = cells.replace_strict(texts, pl.Series(moments, dtype=pl.Datetime("us")), default=None)
         if (bad := result.is_null() & cells.is_not_null()).any():
-            raise self._refusal(
+            raise self.refusal(
                 chunk,
                 bad,
                 "a date with one clear reading",
@@ -349,7 +224,7 @@ class Cells:
             return cells
         if (spelled := ~cells.str.contains(r"^(-?\d+|.*[A-Za-z].*)$").fill_null(True)).any():
             found = (
-                pl.DataFrame({"text": cells, "value": self._numbers(chunk, strict=False)})
+                pl.DataFrame({"text": cells, "value": self.amounts.read(chunk, strict=False)})
                 .filter(spelled)
                 .drop_nulls()
                 .unique()

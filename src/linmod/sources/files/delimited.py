@@ -1,8 +1,7 @@
 """CSV and its kin.
 
-Text is cut into runs of whole records. Polars parses a run that is provably regular: it is the
-fastest reader, but it pads short rows and misreads stray quotes. Python's csv module takes any
-other run, and each of its rows is checked.
+Text is cut into runs of whole records. Polars parses a run that is provably regular (see `regular`).
+Python's csv module takes any other run, and each of its rows is checked.
 """
 
 from __future__ import annotations
@@ -15,20 +14,16 @@ from functools import partial
 from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
-import numpy as np
-import polars as pl
-
 from linmod.core.threads import ordered_map
-from linmod.core.wide import Array
 from linmod.errors import LinmodError, counted
 from linmod.sources.files import rows as grid
 from linmod.sources.files.decoding import BLOCK, FIRST_BLOCK, Text
+from linmod.sources.files.regular import read_regular
 from linmod.sources.files.table import Chunk, Hint, Options, Table, text_series
 
 _SEPARATORS = (",", ";", "\t", "|", " ")  # a space stands for any run of white space
 _LONGEST_RECORD = 2**25
 _HEAD_ROWS, _HEAD_CELLS = 200, 20_000
-_TYPES = {"float": pl.Float64, "int": pl.Int64, "text": pl.String}
 _BARE_NUMBER = re.compile(r"[-+.,\deE]+")
 
 
@@ -227,45 +222,9 @@ class Delimited(Table):
 
     def _parse(self, wanted: Mapping[str, Hint], job: tuple[bytes, bool]) -> _Parsed:
         run, last = job
-        return (None if last else self._quickly(run, wanted)) or self._closely(run, wanted, last)
-
-    def _quickly(self, run: bytes, wanted: Mapping[str, Hint]) -> _Parsed | None:
-        separator = self.separator
-        if separator == " " and b'"' not in run:
-            run, separator = _tabbed(run), "\t"
-        if separator == " " or not separator.isascii() or self.width < 2:
-            return None
-        codes = np.frombuffer(run, np.uint8)
-        quotes = np.flatnonzero(codes == ord('"')) if b'"' in run else None
-        if quotes is not None and not _tidy_quotes(codes, quotes, ord(separator)):
-            return None
-        used = sorted({*(self.places[name] for name in wanted), self.width - 1})
-        for hints in (wanted, {}):
-            types = {self.places[name]: _TYPES[hint] for name, hint in dict(hints).items()}
-            try:
-                frame = pl.read_csv(
-                    run,
-                    has_header=False,
-                    separator=separator,
-                    quote_char=None if quotes is None else '"',
-                    schema={str(j): types.get(j, pl.String) for j in range(self.width)},
-                    columns=None if len(used) == self.width else used,
-                    null_values={str(j): "NA" for j, kind in types.items() if kind != pl.String}
-                    if b"N" in run
-                    else None,
-                )
-            except pl.exceptions.PolarsError:
-                continue
-            complete = not frame[str(self.width - 1)].null_count()
-            if quotes is None and complete and len(used) == self.width:  # Polars refuses long rows itself
-                break
-            if not _rectangular(codes, quotes, ord(separator), frame.height, self.width, complete):
-                return None
-            break
-        else:
-            return None
-        if not complete and (separator * (self.width - 1)).encode() in run:  # perhaps a blank row
-            return None
+        hints = {self.places[name]: hint for name, hint in wanted.items()}
+        if last or (frame := read_regular(run, self.separator, self.width, hints)) is None:
+            return self._closely(run, wanted, last)
         return _Parsed(
             Chunk({name: frame[str(self.places[name])] for name in wanted}, range(frame.height)), frame.height
         )
@@ -329,30 +288,3 @@ class Delimited(Table):
         return Chunk(
             {name: text_series(columns[self.places[name]]) for name in wanted}, [line for line, _ in records]
         )
-
-
-def _tabbed(run: bytes) -> bytes:
-    lines = pl.Series([run.decode()]).str.split("\n").explode().str.strip_chars()
-    return lines.str.replace_all(r"[ \t]+", "\t").str.join("\n").item().encode()
-
-
-def _tidy_quotes(codes: Array, quotes: Array, separator: int) -> bool:
-    """Whether quotes only wrap whole cells, or double inside them. The run ends with a newline."""
-    edges = [separator, ord("\n"), ord("\r"), ord('"')]
-    return not len(quotes) % 2 and bool(
-        np.isin(codes[quotes[::2] - 1], edges).all() and np.isin(codes[quotes[1::2] + 1], edges).all()
-    )
-
-
-def _rectangular(
-    codes: Array, quotes: Array | None, separator: int, height: int, width: int, complete: bool
-) -> bool:
-    """Whether the run is `height` lines of `width` cells. If no row is short, a count settles it."""
-    if quotes is None and complete:
-        return np.count_nonzero(codes == separator) == height * (width - 1)
-    marks, ends = np.flatnonzero(codes == separator), np.flatnonzero(codes == ord("\n"))
-    if quotes is not None:
-        marks = marks[np.searchsorted(quotes, marks) % 2 == 0]
-    return len(ends) == height and np.array_equal(
-        np.searchsorted(marks, ends), np.arange(1, height + 1) * (width - 1)
-    )
