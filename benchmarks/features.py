@@ -191,11 +191,16 @@ def in_r(jobs):
     if not jobs or not shutil.which("Rscript"):
         return {}
     script = R_CLOCK.format(formulas="; ".join(f"{name} <- {text}" for name, text in FORMULAS.items()))
-    Path("run.R").write_text(script + "".join(f"clock(function() {JOBS[job][2]})\n" for job in jobs))
-    printed = subprocess.run(["Rscript", "run.R"], capture_output=True, text=True).stdout.splitlines()
-    return dict(
-        zip(jobs, (float(line.split()[1]) for line in printed if line.startswith("took")), strict=False)
+    Path("run.R").write_text(
+        script
+        + "".join(
+            f"tryCatch(clock(function() {JOBS[job][2]}), error = function(e) cat('took nan\\n'))\n"
+            for job in jobs
+        )
     )
+    printed = subprocess.run(["Rscript", "run.R"], capture_output=True, text=True).stdout.splitlines()
+    times = [float(line.split()[1]) for line in printed if line.startswith("took")]
+    return {job: took for job, took in zip(jobs, times, strict=True) if took > 0}
 
 
 def measure(jobs):

@@ -116,3 +116,11 @@ def test_sensitivity_is_confirmed_by_refitting(data, options, term):
         found = rows[f"{name} changes"]
         assert result(found["rows"])["estimate"] == pytest.approx(found["estimate"])
         assert state(found) != state(base) == state(result(found["rows"][:-1]))
+
+
+def test_a_curve_that_clustering_could_mimic_is_not_called_absent():
+    rng = np.random.default_rng(0)
+    g, x = np.arange(8000) % 6, rng.normal(size=8000)
+    y = np.arange(6)[g] * 2 + x + 0.2 * x**2 + rng.normal(size=8000)
+    found = linmod.fit("y ~ x", {"y": y, "x": x, "g": g}, cluster="g").check().tidy().row(0, named=True)
+    assert found["verdict"] == "note" and "A curve in x" in found["evidence"]

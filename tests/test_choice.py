@@ -91,6 +91,20 @@ def test_cross_validation_equals_refitting(data, folds):
     assert found["rmse"] == pytest.approx((squares / 40) ** 0.5)
 
 
+@pytest.mark.parametrize("folds", [None, 5])
+def test_cross_validation_scores_the_rows_that_can_be_predicted(data, folds):
+    data = data[:40].with_columns(h=pl.Series(["A lone level", *data["h"][1:40].cast(str)]))
+    fold, squares = np.random.default_rng(3).permutation(40) % (folds or 40), 0
+    for k in range(folds or 40):
+        fit = linmod.fit("y ~ x + h", data.filter(fold != k), weights="w")
+        test = data[1:].filter(fold[1:] == k)
+        if len(test):
+            squares += (test["w"] * (test["y"] - fit.predict(test)["prediction"]) ** 2).sum()
+    found = linmod.fit("y ~ x + h", data, weights="w").cross_validate(folds, seed=3)
+    assert np.isnan(found["rmse"]) and found["note"].startswith("1 row cannot")
+    assert found["rmse_of_others"] == pytest.approx((squares / 39) ** 0.5)
+
+
 def test_a_table_keeps_drops_and_relabels(data):
     fits = linmod.fit("y ~ x", data), linmod.fit("y ~ x + z + g", data, cluster="firm")
     text = str(linmod.table(*fits, keep=["g", "x"], drop="g[T.c]", labels={"x": "Size"}))

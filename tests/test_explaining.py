@@ -109,3 +109,11 @@ def test_nothing_is_claimed_that_the_data_cannot_tell(data):
     assert "interval" not in flat(empty_cell.explain())
     assert "w is 0" not in flat(linmod.fit("y ~ log(w) + w", data).explain())
     assert "One unit more" not in flat(linmod.fit("y ~ x + offset(x)", data).explain())
+
+
+def test_a_report_of_a_selected_fit_names_the_rows_to_leave_out(tmp_path):
+    data = linmod.simulate(200, [1, 2], seed=0).with_columns(idle=pl.Series([None, 1.0, 2.0, 2.0] * 50))
+    fit = linmod.stepwise("y ~ x1 + idle", data, criterion="bic")
+    fit.report(tmp_path / "r.html")
+    assert "idle" not in fit.names
+    assert "less the rows that miss idle" in (tmp_path / "r.html").read_text("utf-8")

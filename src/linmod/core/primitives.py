@@ -15,6 +15,7 @@ import numpy as np
 from linmod.core.wide import Array, matmul
 
 LARGE = 2**22  # numbers in an input from which compiled kernels pay for their loading
+_IN_CACHE = 2**16  # numbers whose temporaries in double-double stay in the cache
 MANY_CODES = 2**19  # the same, for the cells of absorbed effects
 _WIDE = 40  # columns from which BLAS beats the register tiles
 _BLAS_ROWS = 1024  # rows handed to BLAS at once
@@ -249,7 +250,9 @@ def exact_sums(columns: Columns, factors: Array, size: int, large: bool) -> Arra
         buffers = _buffers(len(columns), len(columns) + 1)
         kernels.exact_sums(_addresses(columns), np.ascontiguousarray(factors), size, *buffers, out)
         return out[:, :size]
-    return matmul(shifted(columns, np.zeros(len(columns)), size).T, factors.T).high.T
+    rows = shifted(columns, np.zeros(len(columns)), size)
+    pieces = np.array_split(rows, 1 + rows.size // _IN_CACHE, axis=1)
+    return np.hstack([matmul(piece.T, factors.T).high.T for piece in pieces])
 
 
 def sparse_times(matrix: Any, columns: Array, large: bool) -> Array:

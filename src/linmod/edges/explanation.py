@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 from math import exp, log
 from typing import Any
 
@@ -205,8 +206,9 @@ class _Writer:
             return f"{said} See slopes({name!r})."
         try:
             (low, high), mean = self.model.range_of(name), self.model.mean_of(name)
-            stops = [(low + mean) / 2, mean, (mean + high) / 2]
-            stops = [float(f"{stop:.{digits_for(mean, (high - low) / 4, 3)}g}") for stop in stops]
+            reach = min(mean - low, high - mean) / 2  # a long tail holds few rows
+            stops = [mean - reach, mean, mean + reach]
+            stops = [float(f"{stop:.{digits_for(mean, reach, 3)}g}") for stop in stops]
             found = margins.pairs(
                 self.model, self.covariance, [name], [], {name: stops}, self.level, "none", stops[1]
             )
@@ -222,16 +224,18 @@ class _Writer:
         base = f"{name} {stops[1]:g}{self.holding([self.formula.inputs[name]]).replace('fixed', 'at their averages')}"
         return f"{said} Compared with {base}, {steps[0]}. Likewise, {steps[1]}."
 
-    def sentences(self, terms: list[int]) -> Iterator[str]:
+    def sentences(self, terms: list[int]) -> Iterator[list[str]]:
+        """A list for each term or curve."""
         done: set[str] = set()
         for t in terms:
             bent = [name for name in names_in(self.formula.terms[t]) if name in self.curves]
-            yield from (self.curve(name) for name in bent if name not in done)
+            yield from ([self.curve(name)] for name in bent if name not in done)
             done.update(bent)
             if not bent:
-                yield from (self.coefficient(t, column) for column in self.design.term_columns[t])
+                yield [self.coefficient(t, column) for column in self.design.term_columns[t]]
             elif len(self.formula.terms[t]) > 1:
-                yield f"{term_label(self.formula.terms[t])} lets the curve differ; the figures above average over that."
+                label = term_label(self.formula.terms[t])
+                yield [f"{label} lets the curve differ; the figures above average over that."]
 
     def overall(self) -> list[str]:
         found, response = goodness.glance(self.model, self.covariance), self.formula.response.label
@@ -256,12 +260,12 @@ class _Writer:
 
 def sentences(
     model: Model, covariance: Covariance, terms: list[int], level: float = 0.95
-) -> tuple[list[str], list[str]]:
+) -> tuple[list[list[str]], list[str]]:
     """On these terms and then the intercept; and on the whole fit."""
     writer = _Writer(model, covariance, level)
     said = list(writer.sentences(terms))
     return said + (
-        [writer.intercept()] if "Intercept" in model.names[:1] and model.design.formula.intercept else []
+        [[writer.intercept()]] if "Intercept" in model.names[:1] and model.design.formula.intercept else []
     ), writer.overall()
 
 
@@ -286,7 +290,7 @@ def explain(model: Model, covariance: Covariance, name: str | None, level: float
         said, overall = list(_Writer(model, covariance, level).sentences(terms)), []
     parts: list[Part] = [
         Heading(design.formula.text),
-        Bullets(said + overall),
+        Bullets([*chain(*said), *overall]),
         f"{CAVEAT} Standard errors: {covariance.label}.",
     ]
     columns = (

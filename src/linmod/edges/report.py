@@ -61,6 +61,12 @@ def _clearest_first(fit: Fit) -> list[int]:
     return terms
 
 
+def _leading(said: list[list[str]]) -> list[str]:
+    """The first sentences. If all do not fit, a term with many levels does not crowd out the rest."""
+    each = None if sum(map(len, said)) <= _MOST_SENTENCES else 1
+    return [sentence for own in said for sentence in own[:each]][:_MOST_SENTENCES]
+
+
 def _effect_plots(fit: Fit, terms: list[int]) -> Iterator[tuple[str, str]]:
     model = fit._model
     names = list(names_in(node for t in terms for node in model.design.formula.terms[t]))
@@ -90,6 +96,7 @@ def report(fit: Fit, title: str | None) -> str:
     model, covariance = fit._model, fit._covariance
     verdicts, terms = check(model, covariance), _clearest_first(fit)
     said, overall = explanation.sentences(model, covariance, terms)
+    leading = _leading(said)
     names = [Path(path).name for path in model.reread().source.paths]
     environment = jinja2.Environment(
         autoescape=True,
@@ -104,8 +111,8 @@ def report(fit: Fit, title: str | None) -> str:
         headline=findings.headline(verdicts),
         troubled=any(found.verdict == "problem" for found in verdicts.values()),
         overall=overall,
-        sentences=said[:_MOST_SENTENCES],
-        more_sentences=said[_MOST_SENTENCES:],
+        sentences=leading,
+        more_sentences=[sentence for own in said for sentence in own if sentence not in leading],
         caveat=explanation.CAVEAT,
         table=summary.coefficient_grid(fit),
         figures=summary.figures(fit),
@@ -115,6 +122,7 @@ def report(fit: Fit, title: str | None) -> str:
         all_used=model.account.used == model.account.rows,
         notes=fit.notes,
         code=f"fit = {refit_code(model, covariance, fit.formula)}",
+        complete=[name for name in model.design.recipe.roles.others if model.account.missing.get(name)],
         files=names,
         made=f"Made on {date.today()} with linmod {linmod.__version__} and Python {platform.python_version()}.",
     )

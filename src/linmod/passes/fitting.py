@@ -10,7 +10,7 @@ from linmod.core.basis import Basis
 from linmod.core.solve import Solver
 from linmod.core.threads import quiet_blas
 from linmod.core.wide import Array
-from linmod.errors import LinmodError, counted
+from linmod.errors import LinmodError, counted, listing
 from linmod.formula.design import Design, Levels, design_of, ordered_levels
 from linmod.formula.evaluate import Learned
 from linmod.formula.recipe import Recipe
@@ -70,10 +70,11 @@ def first_pass(recipe: Recipe, source: Source, work: Callable[[Batch], Summary])
 def no_rows(account: Account | None) -> LinmodError:
     if account is None:
         return LinmodError("The data has no rows.")
-    causes = [f"{name!r} is missing in {counted(count, 'row')}" for name, count in account.missing.items()]
+    worst = sorted(account.missing.items(), key=lambda item: -item[1])
+    causes = [f"{name!r} is missing in {counted(count, 'row')}" for name, count in worst]
     if account.incomplete < account.rows:
         causes.append(f"{account.rows - account.incomplete:,} have no weight")
-    return LinmodError(f"No rows are left of {account.rows:,}: {'; '.join(causes[:8])}.")
+    return LinmodError(f"No rows are left of {account.rows:,}: {listing(causes, 8, quote=False)}.")
 
 
 def freeze(recipe: Recipe, learned: Learned, account: Account, sums: Sums) -> tuple[Design, Sums]:

@@ -71,7 +71,7 @@ def _variables(model: Model) -> Iterator[str]:
             and high <= rows
             and high - low + 1 >= model.account.used
         ):
-            if model.account.used < rows or abs(model.mean_of(name) - (low + high) / 2) < 1e-9:
+            if abs(model.mean_of(name) - (low + high) / 2) < (rows - model.account.used) / 2 + 1e-9:
                 yield f"'.' took in {name}, which runs from {low:g} to {high:g} like a row number. If so, leave it out."
     for name in design.formula.variables:
         if kinds[name].name == "date":

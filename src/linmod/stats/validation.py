@@ -22,10 +22,7 @@ def cross_validate(model: Model, folds: int | None, seed: int) -> dict[str, Any]
     if folds is None or require_whole("folds", folds, 2) == nobs:
         press, alone = reduce_rows(model, _left_out, operator.add, leverage=True).tolist()
         result = {"rmse": np.nan if alone else (press / nobs) ** 0.5, "folds": int(nobs), "nobs": int(nobs)}
-        if alone:
-            result["rmse_of_others"] = (press / (nobs - alone)) ** 0.5 if nobs > alone else np.nan
-            result["note"] = f"{counted(alone, 'row')} of leverage 1 cannot be predicted from the others."
-        return result
+        return result | (_of_others(press, alone, nobs, "they have leverage 1") if alone else {})
     if folds > min(model.account.used, _MOST_FOLDS):
         raise LinmodError(
             f"folds can be at most {min(model.account.used, _MOST_FOLDS):,}. Leave it out for leave-one-out."
@@ -39,18 +36,44 @@ def cross_validate(model: Model, folds: int | None, seed: int) -> dict[str, Any]
         positioned=True,
     )
     both, total = np.column_stack([model.solution.vector, model.solution.inverse]), 0.0
-    result = {"rmse": np.nan, "folds": folds, "nobs": int(nobs)}
+    result, refits = {"rmse": np.nan, "folds": folds, "nobs": int(nobs)}, []
     for products in found:
         # With H = Q_f'Q_f and u = Q_f'e_f, leaving the fold out adds Q_f (I - H)^-1 u to its residuals.
         sums = both.T @ products.gram(working_layout(model)) @ both
         values, vectors = np.linalg.eigh(sums[1:, 1:])
-        if values.max(initial=0.0) > FULL_LEVERAGE:
-            return result | {
-                "note": "A fold holds all the rows behind some coefficient, so it cannot be predicted."
-            }
+        blind = values > FULL_LEVERAGE  # directions that only this fold's rows can see
         parts = sums[0, 1:] @ vectors
-        total += sums[0, 0] + (parts**2 * (2 - values) / (1 - values) ** 2).sum()
-    return result | {"rmse": float(max(total, 0.0) / nobs) ** 0.5}
+        moves = parts / np.where(blind, np.inf, 1 - values)
+        total += sums[0, 0] + (moves**2 * (2 - values)).sum()
+        probe = blind * random.uniform(1, 2, len(blind))
+        refits.append((both @ np.append(1.0, vectors @ moves), both[:, 1:] @ (vectors @ probe)))
+    if not any(probe.any() for _, probe in refits):
+        return result | {"rmse": float(max(total, 0.0) / nobs) ** 0.5}
+    press, alone = reduce_rows(
+        model, partial(_held_out, pattern, refits), operator.add, positioned=True
+    ).tolist()
+    return result | _of_others(
+        press, alone, nobs, "their own fold holds all the rows behind some coefficient"
+    )
+
+
+def _of_others(press: float, alone: float, nobs: float, cause: str) -> dict[str, Any]:
+    return {
+        "rmse_of_others": (press / (nobs - alone)) ** 0.5 if nobs > alone else np.nan,
+        "note": f"{counted(alone, 'row')} cannot be predicted from the others: {cause}.",
+    }
+
+
+def _held_out(pattern: Array, refits: list[tuple[Array, Array]], rows: Rows) -> Array:
+    """The squared errors of the rows that the other folds can predict, and the number that they cannot."""
+    fold, found = pattern[rows.sample.positions() % len(pattern)], np.zeros(2)
+    weights = np.ones(len(fold)) if rows.sample.weights is None else rows.sample.weights
+    counts = np.ones(len(fold)) if rows.sample.counts is None else rows.sample.counts
+    for k, vectors in enumerate(refits):
+        errors, unseen = (weights * rows.block.times_and_norms(vector, None)[0] ** 2 for vector in vectors)
+        alone = unseen > 1 - FULL_LEVERAGE
+        found += errors[(fold == k) & ~alone].sum(), counts[(fold == k) & alone].sum()
+    return found
 
 
 def _left_out(rows: Rows) -> Array:

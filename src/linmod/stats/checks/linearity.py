@@ -14,7 +14,7 @@ from linmod.core.wide import Array
 from linmod.formula.syntax import Node, parse
 from linmod.formula.terms import Formula, names_in
 from linmod.stats.checks.residuals import Residuals, axis_label, beyond, numeric_nodes
-from linmod.stats.checks.verdict import Verdict, graded, refit_code
+from linmod.stats.checks.verdict import ALARM, Verdict, graded, refit_code
 from linmod.stats.distributions import f_p_value
 from linmod.stats.wording import p_clause
 
@@ -61,8 +61,8 @@ def _shapes(found: Residuals) -> Iterator[_Shape]:
         yield _Shape(f"The interaction {a.label}:{b.label}", columns, 0.3 / len(pairs), 1.0, advice)
 
 
-def _test(found: Residuals, added: Array) -> tuple[float, float]:
-    """The p-value of some further orthonormal columns, and their share of the residual variance.
+def _test(found: Residuals, added: Array) -> tuple[float, float, float]:
+    """Some further orthonormal columns' p-value, deflated and not, and their share of the residual variance.
 
     Unequal variance and dependence can mimic a shape, so the test must also pass with robust
     errors, and is deflated by what clustered or Newey-West errors show.
@@ -75,19 +75,22 @@ def _test(found: Residuals, added: Array) -> tuple[float, float]:
     scores = added * (rest / np.sqrt(room))[:, None]
     robust = gains @ np.linalg.solve(scores.T @ scores + 1e-9 * variance * np.eye(count), gains)
     statistic = min(gains @ gains / variance, robust) / count
+    inflation = 1.0
     if covariance.meat is not None and (covariance.cluster or covariance.lags):
-        statistic /= covariance.meat.diagonal().max(initial=1.0)
-    return f_p_value(statistic, count, df), 1 - variance * found.df / (e @ e)
+        inflation = covariance.meat.diagonal().max(initial=1.0)
+    share = 1 - variance * found.df / (e @ e)
+    return f_p_value(statistic / inflation, count, df), f_p_value(statistic, count, df), share
 
 
 def linearity(found: Residuals) -> tuple[Verdict, Residuals]:
     """Also gives the residuals for the other checks: without the missed shape, if there is one, so that
     one flaw is not reported as four."""
-    trials, design, best = [], found.model.design, None
+    trials, doubts, design, best = [], [], found.model.design, None
     for shape in _shapes(found):
         added = beyond(shape.columns * found.rows["root"][:, None], found.q)
         if 0 < added.shape[1] <= found.df - 2:
-            p_value, share = _test(found, added)
+            p_value, undeflated, share = _test(found, added)
+            doubts += [(share, shape)] * bool(undeflated / shape.chance < ALARM)
             trials.append(p_value := min(p_value / shape.chance, 1.0))
             merit = (p_value < 1e-3, share * shape.appeal if p_value < 1e-3 else -p_value)
             best = (merit, share, shape, added) if best is None or merit > best[0] else best
@@ -99,6 +102,13 @@ def linearity(found: Residuals) -> tuple[Verdict, Residuals]:
         return Verdict("not_checked", "No predictor takes enough distinct values to show a curve."), found
     (_, share, shape, added), chance = best, p_clause(min(trials))
     if (level := graded(min(trials), share >= CURVE_SHARE)) == "ok":
+        if doubts:
+            share, shape = max(doubts, key=lambda doubt: doubt[0] * doubt[1].appeal)
+            evidence = (
+                f"{shape.name} would explain {share:.1%} of the residual variance. "
+                f"Dependence between the rows could mimic that, so this check cannot tell ({chance})."
+            )
+            return Verdict("note", evidence, "the estimates and the predictions", *shape.advice()), found
         return Verdict(level, f"The residuals show no missed curve or interaction ({chance})."), found
     evidence = f"{shape.name} would explain {share:.1%} of the residual variance ({chance})."
     if share < CURVE_SHARE:

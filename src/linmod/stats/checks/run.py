@@ -45,7 +45,8 @@ def _on_residuals(found: residuals.Residuals) -> dict[str, Verdict]:
         except Undefined as reason:
             verdict = Verdict("not_checked", f"Undefined: {reason}.")
         verdicts[name] = verdict._replace(
-            evidence=verdict.evidence + " The missed term was added first." * (rest is not found)
+            evidence=verdict.evidence
+            + " This is judged as if the term that linearity names were in the model." * (rest is not found)
         )
     for name in ("linearity", "independence", "equal_variance") if swamped else ():
         if verdicts[name].verdict == "problem":
