@@ -24,7 +24,7 @@ JOBS = {
     "factors": (500_000, 5, {"a": 5, "b": 40, "c": 150}, " + a + b + c + x1:a", {}, "fereg"),
     "csv": (4_000_000, 10, {}, "", {}, "polars-ds"),
     "parquet": (4_000_000, 10, {}, "", {}, "polars-ds"),
-    "robust": (2_000_000, 10, {}, "", {"vcov": "HC3"}, "polars-ds"),
+    "robust": (2_000_000, 10, {}, "", {"vcov": "HC3"}, "fereg"),
     "cluster": (2_000_000, 10, {"g": 10_000}, "", {"cluster": "g"}, "fereg"),
     **dict.fromkeys(
         ("absorb", "absorb-mixed", "absorb-chain"),
@@ -81,7 +81,7 @@ def call_for(job, who, data, folder):
     if who == "fereg":
         from fereg import feols
 
-        vcov = {"CRV1": options["cluster"]} if options else "iid"
+        vcov = {"CRV1": options["cluster"]} if "cluster" in options else options.get("vcov", "iid")
         return lambda: feols(text, data, vcov=vcov, copy_data=False, store_data=False).se()["x0"]
     if who == "sklearnex":
         from sklearnex.linear_model import LinearRegression
@@ -92,9 +92,7 @@ def call_for(job, who, data, folder):
         return lambda: np.linalg.solve(X.T @ X, X.T @ y)[1]
     import polars_ds
 
-    report = polars_ds.lin_reg_report(
-        *xs, target="y", add_bias=True, std_err=options.get("vcov", "se").lower()
-    )
+    report = polars_ds.lin_reg_report(*xs, target="y", add_bias=True)
     if job == "groups":
         return lambda: (
             data.group_by("g").agg(r=report).explode("r").unnest("r").filter(features="x0")["std_err"].mean()
@@ -136,7 +134,7 @@ elif __name__ == "__main__":
         ours, other, theirs = apart(job, "linmod"), apart(job, "pandas") if frames else None, apart(job, peer)
         agree = theirs and np.isclose(ours[2], theirs[2], rtol=1e-4, atol=0)
         lead = (
-            f"{theirs[0] / max(ours[0], (other or ours)[0]):.2f}x" + " (answers differ)" * (not agree)
+            f"{theirs[0] / max(ours[0], (other or ours)[0]):.1f}x" + " (answers differ)" * (not agree)
             if theirs
             else "no answer"
         )
