@@ -124,3 +124,9 @@ def test_a_curve_that_clustering_could_mimic_is_not_called_absent():
     y = np.arange(6)[g] * 2 + x + 0.2 * x**2 + rng.normal(size=8000)
     found = linmod.fit("y ~ x", {"y": y, "x": x, "g": g}, cluster="g").check().tidy().row(0, named=True)
     assert found["verdict"] == "note" and "A curve in x" in found["evidence"]
+
+
+def test_a_term_with_one_coefficient_stands_for_it():
+    data = linmod.simulate(60, [1, 2], seed=0).with_columns(g=pl.Series(["a", "b"] * 30))
+    fit = linmod.fit("y ~ x1 + g", data)
+    assert str(fit.sensitivity("g")) == str(fit.sensitivity("g[T.b]"))

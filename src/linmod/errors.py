@@ -32,7 +32,7 @@ def suggest(name: object, known: Iterable[str]) -> str:
     near = difflib.get_close_matches(str(name).casefold()[:100], folded, n=3)
     if near:
         return f"Did you mean {' or '.join(repr(folded[key]) for key in near)}?"
-    return f"Choose from {listing(folded.values(), 12)}." if folded else "There are none."
+    return f"Choose from {listing(folded.values(), 30)}." if folded else "There are none."
 
 
 def require_choice(option: str, value: object, choices: Collection[object]) -> None:

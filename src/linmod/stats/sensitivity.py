@@ -14,6 +14,7 @@ import numpy as np
 
 from linmod.core.wide import Array
 from linmod.errors import LinmodError, counted, suggest
+from linmod.formula.terms import term_label
 from linmod.passes.excerpt import Excerpt, excerpt, rows_of
 from linmod.passes.fitting import fit_model
 from linmod.passes.model import Model
@@ -62,7 +63,12 @@ def _other_errors(model: Model, own: Choice) -> list[Choice]:
 
 
 def sensitivity(model: Model, covariance: Covariance, term: str, level: float) -> Findings:
-    model.refuse_absorbed("The influence of rows", "Compare standard errors with with_vcov().")
+    model.refuse_absorbed(
+        "The influence of rows", "Compare errors with with_vcov(), or enter the effects with C()."
+    )
+    for own_term, columns in zip(model.design.formula.terms, model.design.term_columns, strict=True):
+        if len(columns) == 1 and term_label(own_term) == term:
+            term = model.design.names[columns[0]]
     if term not in model.names:
         raise LinmodError(f"No coefficient {term!r}. {suggest(term, model.names)}")
     own, base = (
