@@ -12,7 +12,7 @@ from linmod.passes.schema import match
 from linmod.results import storage
 from linmod.results.atomic import PathLike
 from linmod.results.fit import Fit
-from linmod.results.options import column_name, column_names, strict
+from linmod.results.options import column_name, covariance_choice, strict
 from linmod.sources.arrays import named_columns
 from linmod.sources.base import Source
 from linmod.sources.opening import is_paths, source_of
@@ -42,7 +42,7 @@ def fit(
         cluster: One or two columns of cluster labels. The default `vcov` is then "CR1".
         lags: The Newey-West lag, for "HAC".
     """
-    choice = sandwich.choose(vcov, column_names("cluster", cluster), lags)
+    choice = covariance_choice(vcov, cluster, lags)
     model = fitted_model(formula, data, weights, counts, choice.cluster)
     return Fit(model, sandwich.covariance_of(model, choice))
 

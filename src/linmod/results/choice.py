@@ -15,7 +15,7 @@ from linmod.formula.terms import formula_of
 from linmod.passes.fitting import fit_model
 from linmod.results.api import fitted_model
 from linmod.results.fit import Fit
-from linmod.results.options import column_names, strict
+from linmod.results.options import column_names, covariance_choice, strict
 from linmod.sources.base import table
 from linmod.stats import comparison, sandwich, selection
 from linmod.stats.selection import Candidates
@@ -61,11 +61,10 @@ def _selected(candidates: Candidates, chosen: Sequence[int], how: str, choice: s
 
 
 def _candidates(
-    formula: str, data: Any, keep: Any, options: dict[str, Any]
-) -> tuple[Candidates, sandwich.Choice]:
-    choice = sandwich.choose(options["vcov"], column_names("cluster", options["cluster"]), options["lags"])
-    full = fitted_model(formula, data, options["weights"], options["counts"], choice.cluster)
-    return Candidates.of(full, column_names("keep", keep)), choice
+    formula: str, data: Any, keep: Any, weights: str | None, counts: str | None, choice: sandwich.Choice
+) -> Candidates:
+    full = fitted_model(formula, data, weights, counts, choice.cluster)
+    return Candidates.of(full, column_names("keep", keep))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -134,7 +133,8 @@ def best_subsets(
         max_size: The largest number of terms to try.
     """
     max_size = None if max_size is None else require_whole("max_size", max_size, 1)
-    candidates, choice = _candidates(formula, data, keep, locals())
+    choice = covariance_choice(vcov, cluster, lags)
+    candidates = _candidates(formula, data, keep, weights, counts, choice)
     if not candidates.model.design.formula.terms:
         raise LinmodError("The formula has no terms to choose from.")
     return Subsets(candidates, choice, max_size, selection.search(candidates, max_size))
@@ -158,7 +158,8 @@ def stepwise(
     `keep` names terms that stay in. The other options are those of `fit`.
     """
     require_choice("criterion", criterion, ("aic", "bic"))
-    candidates, choice = _candidates(formula, data, keep, locals())
+    choice = covariance_choice(vcov, cluster, lags)
+    candidates = _candidates(formula, data, keep, weights, counts, choice)
     return _selected(
         candidates, selection.step(candidates, criterion), f"stepwise {criterion.upper()}", choice
     )

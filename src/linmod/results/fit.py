@@ -17,7 +17,7 @@ from linmod.passes.rows import per_row
 from linmod.results import growth, storage
 from linmod.results.atomic import PathLike, replacing
 from linmod.results.estimates import Estimates
-from linmod.results.options import column_names, strict
+from linmod.results.options import column_names, covariance_choice, strict
 from linmod.sources.arrays import matrix_source
 from linmod.sources.base import table
 from linmod.sources.opening import source_of
@@ -145,7 +145,7 @@ class Fit:
     @strict
     def with_vcov(self, kind: str | None = None, *, cluster: Names = None, lags: int | None = None) -> Fit:
         """A new Fit whose tests, intervals, tables and plots all use this covariance. See `fit` for the kinds."""
-        choice = sandwich.choose(kind, column_names("cluster", cluster), lags)
+        choice = covariance_choice(kind, cluster, lags)
         return replace(self, _covariance=sandwich.covariance_of(self._model, choice))
 
     @strict

@@ -17,7 +17,7 @@ from linmod.passes.grouping import TALLIES, Groups, group_sums
 from linmod.passes.reread import changed
 from linmod.passes.schema import match
 from linmod.results.fits import Fits, Single, fit_rows
-from linmod.results.options import column_name, column_names, strict
+from linmod.results.options import column_name, column_names, covariance_choice, strict
 from linmod.sources.base import Request, Source, skipping_none
 from linmod.sources.index import Index
 from linmod.sources.keys import Keyed, sorting
@@ -124,7 +124,7 @@ def fit_by(
 ) -> Fits:
     """Fit the formula to each group of rows that share their values of `by`. The other options are those
     of `fit`. A group that cannot be fitted gets nulls and a reason, and does not stop the others."""
-    by, choice = column_names("by", by), sandwich.choose(vcov, column_names("cluster", cluster), lags)
+    by, choice = column_names("by", by), covariance_choice(vcov, cluster, lags)
     if not by:
         raise LinmodError("by must name a column, or a list of them.")
     roles = Roles(column_name("weights", weights), column_name("counts", counts), (*by, *choice.cluster))

@@ -6,6 +6,7 @@ from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 from linmod.errors import LinmodError, refuse_unknown
+from linmod.stats import sandwich
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -36,3 +37,8 @@ def column_names(option: str, value: str | Sequence[str] | None) -> tuple[str, .
     if not isinstance(value, list | tuple) or not all(isinstance(name, str) for name in value):
         raise LinmodError(f"{option} must be the name of a column, or a list of names.")
     return tuple(dict.fromkeys(value))
+
+
+def covariance_choice(kind: str | None, cluster: Any, lags: int | None) -> sandwich.Choice:
+    """The covariance that a call's three options ask for."""
+    return sandwich.choose(kind, column_names("cluster", cluster), lags)

@@ -64,13 +64,17 @@ def _of_others(press: float, alone: float, nobs: float, cause: str) -> dict[str,
     }
 
 
+def _fold_of(pattern: Array, rows: Rows) -> Array:
+    return pattern[rows.sample.positions() % len(pattern)]
+
+
 def _held_out(pattern: Array, refits: list[tuple[Array, Array]], rows: Rows) -> Array:
     """The squared errors of the rows that the other folds can predict, and the number that they cannot."""
-    fold, found = pattern[rows.sample.positions() % len(pattern)], np.zeros(2)
+    fold, found = _fold_of(pattern, rows), np.zeros(2)
     weights = np.ones(len(fold)) if rows.sample.weights is None else rows.sample.weights
     counts = np.ones(len(fold)) if rows.sample.counts is None else rows.sample.counts
     for k, vectors in enumerate(refits):
-        errors, unseen = (weights * rows.block.times_and_norms(vector, None)[0] ** 2 for vector in vectors)
+        errors, unseen = (weights * rows.block.times(vector) ** 2 for vector in vectors)
         alone = unseen > 1 - FULL_LEVERAGE
         found += errors[(fold == k) & ~alone].sum(), counts[(fold == k) & alone].sum()
     return found
@@ -86,5 +90,5 @@ def _left_out(rows: Rows) -> Array:
 
 
 def _fold_products(pattern: Array, folds: int, rows: Rows) -> list[Products]:
-    fold, weights = pattern[rows.sample.positions() % len(pattern)], rows.sample.weights
+    fold, weights = _fold_of(pattern, rows), rows.sample.weights
     return [rows.block.products((fold == k) * (1.0 if weights is None else weights)) for k in range(folds)]
