@@ -117,3 +117,13 @@ def test_a_report_of_a_selected_fit_names_the_rows_to_leave_out(tmp_path):
     fit.report(tmp_path / "r.html")
     assert "idle" not in fit.names
     assert "less the rows that miss idle" in (tmp_path / "r.html").read_text("utf-8")
+
+
+def test_a_factor_with_many_levels_leads_with_its_clearest_contrast(tmp_path):
+    g = np.arange(200) % 10
+    data = linmod.simulate(200, [1, 2], seed=0).with_columns(
+        pl.col("y") + 9.0 * (g == 6), g=pl.Series([f"d{k}" for k in g])
+    )
+    linmod.fit("y ~ x1 + g", data).report(tmp_path / "r.html")
+    leading = (tmp_path / "r.html").read_text("utf-8").partition("<details")[0]
+    assert leading.count("Having g") == 1 and "Having g &#39;d6&#39;" in leading

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from math import exp, log
 from typing import Any
@@ -224,15 +224,17 @@ class _Writer:
         base = f"{name} {stops[1]:g}{self.holding([self.formula.inputs[name]]).replace('fixed', 'at their averages')}"
         return f"{said} Compared with {base}, {steps[0]}. Likewise, {steps[1]}."
 
-    def sentences(self, terms: list[int]) -> Iterator[list[str]]:
-        """A list for each term or curve."""
+    def sentences(self, terms: list[int], order: Callable[[int], float] = int) -> Iterator[list[str]]:
+        """A list for each term or curve. `order` is the sort key of a term's columns."""
         done: set[str] = set()
         for t in terms:
             bent = [name for name in names_in(self.formula.terms[t]) if name in self.curves]
             yield from ([self.curve(name)] for name in bent if name not in done)
             done.update(bent)
             if not bent:
-                yield [self.coefficient(t, column) for column in self.design.term_columns[t]]
+                yield [
+                    self.coefficient(t, column) for column in sorted(self.design.term_columns[t], key=order)
+                ]
             elif len(self.formula.terms[t]) > 1:
                 label = term_label(self.formula.terms[t])
                 yield [f"{label} lets the curve differ; the figures above average over that."]
@@ -259,11 +261,15 @@ class _Writer:
 
 
 def sentences(
-    model: Model, covariance: Covariance, terms: list[int], level: float = 0.95
+    model: Model,
+    covariance: Covariance,
+    terms: list[int],
+    level: float = 0.95,
+    order: Callable[[int], float] = int,
 ) -> tuple[list[list[str]], list[str]]:
     """On these terms and then the intercept; and on the whole fit."""
     writer = _Writer(model, covariance, level)
-    said = list(writer.sentences(terms))
+    said = list(writer.sentences(terms, order))
     return said + (
         [[writer.intercept()]] if "Intercept" in model.names[:1] and model.design.formula.intercept else []
     ), writer.overall()

@@ -6,7 +6,7 @@ import base64
 import io
 import platform
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import date
 from importlib.resources import files
 from pathlib import Path
@@ -52,13 +52,15 @@ def _image(figure: Any) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
 
 
-def _clearest_first(fit: Fit) -> list[int]:
-    """The terms in the formula's order or, if they cannot all lead, by their largest t statistic."""
+def _clearest_first(fit: Fit) -> tuple[list[int], Callable[[int], float]]:
+    """The terms in order, and the sort key of their columns: as in the formula or, if they cannot
+    all lead, by their largest t statistic."""
     model, terms = fit._model, list(range(len(fit._model.design.formula.terms)))
     sizes = np.nan_to_num(np.abs(coefficients.tidy(model, fit._covariance)["statistic"]))
-    if len(sizes) > _MOST_SENTENCES:
-        terms.sort(key=lambda t: -sizes[model.design.term_columns[t] - model.hidden].max(initial=0.0))
-    return terms
+    if len(sizes) <= _MOST_SENTENCES:
+        return terms, int
+    terms.sort(key=lambda t: -sizes[model.design.term_columns[t] - model.hidden].max(initial=0.0))
+    return terms, lambda column: -sizes[column - model.hidden]
 
 
 def _leading(said: list[list[str]]) -> list[str]:
@@ -94,8 +96,8 @@ def _residual_plots(fit: Fit) -> Iterator[tuple[str, str]]:
 
 def report(fit: Fit, title: str | None) -> str:
     model, covariance = fit._model, fit._covariance
-    verdicts, terms = check(model, covariance), _clearest_first(fit)
-    said, overall = explanation.sentences(model, covariance, terms)
+    verdicts, (terms, order) = check(model, covariance), _clearest_first(fit)
+    said, overall = explanation.sentences(model, covariance, terms, order=order)
     leading = _leading(said)
     names = [Path(path).name for path in model.reread().source.paths]
     environment = jinja2.Environment(
