@@ -35,8 +35,9 @@ def test_best_subsets_are_exact(data, terms, keep):
     found = linmod.best_subsets("y ~ " + " + ".join(terms), data, keep=keep, weights="k")
     assert_allclose(found.tidy()["sse"], list(best.values()))
     assert found.best("bic").glance()["bic"] == pytest.approx(least_bic)
-    short = linmod.best_subsets("y ~ " + " + ".join(terms), data, keep=keep, weights="k", max_size=2)
-    assert_allclose(short.tidy()["sse"], [best[1], best[2]])
+    for most in range(1 + len(keep), len(terms)):
+        short = linmod.best_subsets("y ~ " + " + ".join(terms), data, keep=keep, weights="k", max_size=most)
+        assert_allclose(short.tidy()["sse"], list(best.values())[:most])
 
 
 def test_stepwise_matches_r(data):

@@ -127,3 +127,31 @@ def test_a_factor_with_many_levels_leads_with_its_clearest_contrast(tmp_path):
     linmod.fit("y ~ x1 + g", data).report(tmp_path / "r.html")
     leading = (tmp_path / "r.html").read_text("utf-8").partition("<details")[0]
     assert leading.count("Having g") == 1 and "Having g &#39;d6&#39;" in leading
+
+
+def test_a_rare_reference_level_is_named_with_a_better_one(data):
+    rare = data.with_columns(g=pl.when(pl.int_range(pl.len()) == 0).then(pl.lit("Odd")).otherwise("g"))
+    fit = linmod.fit("y ~ x + g", rare)
+    assert any("'Odd', has only 1 row" in note and "C(g, ref='a')" in note for note in fit.notes)
+    assert not linmod.fit("y ~ x + C(g, ref='a')", rare).notes
+
+
+def test_a_curve_is_explained_with_its_turning_point():
+    x = np.linspace(0, 10, 101)
+    y = -((x - 7) ** 2) + np.random.default_rng(0).normal(0, 0.1, 101)
+    said = " ".join(str(linmod.fit("y ~ poly(x, 2)", {"x": x, "y": y}).explain()).split())
+    assert "highest near x 7." in said
+
+
+def test_a_warning_names_the_unseen_level_and_the_missing_column(data):
+    with pytest.warns(linmod.LinmodWarning, match=r"missing value \(x\).*never saw \(g 'new'\)"):
+        linmod.fit("y ~ x + g", data).predict({"x": [None, 1.0], "g": ["a", "new"]})
+
+
+def test_the_summary_has_every_format(data):
+    fit = linmod.fit("y ~ x", data)
+    assert str(fit.summary()) == str(fit)
+    assert "90% low" in fit.summary(0.9).to_markdown()
+    assert r"\caption{50\% \& more}\label{tab:a}" in fit.summary().to_latex(
+        caption="50% & more", label="tab:a"
+    )

@@ -124,3 +124,25 @@ def test_a_logged_response_comes_back_as_median_or_mean(tmp_path):
         )
         assert (row["prediction"], row["high"]) == pytest.approx((truth, np.exp(1.98)), rel=0.01)
         assert row["scale"] == f"{target} of y"
+
+
+def test_anova_says_why_a_test_is_partial(data):
+    assert "note" not in linmod.fit("y ~ g * h", data).anova().columns
+    holed = data.filter((pl.col("g") != "c") | (pl.col("h") != "v"))
+    assert "only 1 of its 2 df" in linmod.fit("y ~ g * h", holed).anova()["note"][2]
+
+
+def test_slopes_at_a_list_of_values(data):
+    fit = linmod.fit("y ~ x + I(x^2) + h", data)
+    found = fit.slopes("x", by="h", at={"x": [1, 4]})
+    assert found.select("x", "h").rows() == [(1, "u"), (1, "v"), (4, "u"), (4, "v")]
+    assert_allclose(found["estimate"], fit.coef["x"] + 2 * fit.coef["I(x^2)"] * found["x"].to_numpy())
+
+
+def test_means_of_a_logged_response_come_back_as_medians(data):
+    fit = linmod.fit("log(y) ~ x + g", data)
+    logged, back = fit.means("g"), fit.means("g", back_transform="median")
+    for column in ("estimate", "conf_low", "conf_high"):
+        assert_allclose(back[column], np.exp(logged[column]))
+    with pytest.raises(LinmodError, match="log"):
+        linmod.fit("y ~ g", data).means("g", back_transform="median")

@@ -7,6 +7,7 @@ free term. Near the root the terms are sorted by importance, which makes the bou
 """
 
 from functools import cache
+from math import comb
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from linmod.core.wide import Array
 
 _COMPILED_FROM = 13  # columns; fewer are searched before Numba could load
+_UNSORTED = 3  # with so few terms left to add, no bound bites and sorting does not pay
 _MOST_WORK = 4 * 10**9  # about ten seconds of rotations
 
 
@@ -35,6 +37,17 @@ def best_of_each_size(
     if not run(padded, widths, costs, needs, most, tolerance, least, best):
         return None
     return [np.flatnonzero(chosen).tolist() for chosen in best if chosen.any()]
+
+
+def sure_size(widths: Array) -> int:
+    """The largest `most` whose search ends in time even if no bound bites."""
+    count, size = len(widths), int(widths.sum()) + 1
+    each = size * (widths**2).mean()
+    return next(
+        k
+        for k in range(count, 0, -1)
+        if k == 1 or sum(comb(count, j) for j in range(k + 1)) * each < _MOST_WORK
+    )
 
 
 @cache
@@ -118,6 +131,26 @@ def _search(
             worst = max(worst, least[total])
         return first < most and bound < worst
 
+    def record(terms: Array, last: int, total: int, sse: float) -> None:
+        inside[:] = False
+        inside[terms], inside[last] = True, True
+        if not nested or not (needs[inside] & ~inside).any():
+            least[total], best[total] = sse, inside
+
+    def try_each(d: int, j: int, response: int) -> None:
+        """With room for one term after the first j, each later one is tried by itself."""
+        order, factor, below = orders[d], factors[d], 0.0
+        top, end, cost = starts[order[j]], response + 1, costs[order[:j]].sum()
+        for i in range(length[d] - 1, j, -1):
+            while end > starts[order[i]] + widths[order[i]]:
+                end -= 1
+                below += factor[end, response] ** 2
+            total = cost + costs[order[i]]
+            if below < least[total]:
+                sse = below + refactor(factor, top, end, pick(order[i : i + 1], -1, response), spare)
+                if sse < least[total]:
+                    record(order[:j], order[i], total, sse)
+
     orders[0], length[0] = np.arange(count), count
     bounds[0] = refactor(matrix, 0, len(matrix), pick(orders[0], -1, locate(0)), factors[0])
     d, fresh = 0, True
@@ -125,7 +158,7 @@ def _search(
         order, factor, response = orders[d], factors[d], locate(d)
         free = order[fixed[d] : length[d]]
         if fresh:
-            if len(free) > max(count // 2, 4):
+            if len(free) > max(count // 2, 4) and fixed[d] < most - _UNSORTED:
                 for i, term in enumerate(free):
                     loss[i] = refactor(factor, 0, response + 1, pick(free, term, response), spare)
                 free[:] = free[np.argsort(-loss[: len(free)])]
@@ -138,10 +171,7 @@ def _search(
                 total += costs[order[i]]
             for i in range(length[d] - 1, fixed[d] - 1, -1):
                 if i < most and sse < least[total]:
-                    inside[:] = False
-                    inside[order[: i + 1]] = True
-                    if not nested or not (needs[order[: i + 1]] & ~inside).any():
-                        least[total], best[total] = sse, inside
+                    record(order[:i], order[i], total, sse)
                 for _ in range(widths[order[i]]):
                     at -= 1
                     sse += factor[at, response] ** 2
@@ -153,6 +183,8 @@ def _search(
             return False
         if j < fixed[d]:
             d -= 1
+        elif j == most - 1:
+            try_each(d, j, response)
         elif promising(d, j, bounds[d]) and not (nested and needs[order[:j], order[j]].any()):
             n = 0
             for i in range(length[d]):

@@ -18,9 +18,10 @@ from linmod.formula.functions import call_of, unwrapped
 from linmod.formula.syntax import Node
 from linmod.formula.terms import names_in, term_label
 from linmod.passes.model import Model
-from linmod.stats import coefficients, goodness, margins
+from linmod.stats import coefficients, goodness, margins, views
 from linmod.stats.collinearity import column_coordinates
 from linmod.stats.covariance import Covariance
+from linmod.stats.levels import few_rows, rare_levels
 from linmod.stats.logged import log_of
 from linmod.stats.omitted import Split, split_slope
 from linmod.stats.wording import digits_for, percent, short
@@ -38,6 +39,7 @@ class _Writer:
         self.response = response.label
         if logged and self.rate:
             self.response = f"{logged[0].label} + {logged[2]:g}" if logged[2] else logged[0].label
+        self.rare = [rare_levels(model, f) for f in range(len(self.design.levels))]
         numeric = [node for node in self.formula.predictors if node not in self.design.recipe.factors]
         bent = {node for strand in self.design.recipe.strands for node, k in strand.parts if k is not None}
         uses = [
@@ -63,15 +65,18 @@ class _Writer:
         estimate, low, high = (value * times for value in values)
         digits = digits_for(estimate, (high - low) / 4, 3)
 
-        def show(value: float, sign: str = "+") -> str:
+        def size(value: float) -> str:
             value = 100 * np.expm1(min(value * self.rate, 700)) if self.rate else value
-            return (sign * bool(value > 0 > low) + short(value if sign else abs(value), digits)) + "%" * bool(
-                self.rate
-            )
+            return short(abs(value), digits) + "%" * bool(self.rate)
 
-        size = f"{show(estimate, '')} {'lower' if estimate < 0 else 'higher'}"
-        unclear = ". The data does not settle the direction" * bool(low < 0 < high)
-        return f"{self.response} that is {size}{self.interval(low, high, show)}{unclear}"
+        def change(value: float) -> str:
+            return f"{size(value)} {'lower' if value < 0 else 'higher'}"
+
+        if low < 0 < high:
+            bounds = f"{self.interval(low, high, change)}. The data does not settle the direction"
+        else:
+            bounds = self.interval(high, low, size) if estimate < 0 else self.interval(low, high, size)
+        return f"{self.response} that is {change(estimate)}{bounds}"
 
     def step(self, node: Node) -> tuple[str, float]:
         """Words for a rise in a numeric expression, and how much it adds to the column."""
@@ -175,6 +180,11 @@ class _Writer:
             if node not in term
         ]
         place, warning = self.where(list(dict.fromkeys(partners)))
+        for f, k in zip(strand.factors, cell, strict=True):
+            for level in (level for level in (k, 0)[: 1 + (f in strand.contrasts)] if level in self.rare[f]):
+                warning += (
+                    f" {self.design.levels[f][level]!r} has {few_rows(self.model, self.rare[f][level])}."
+                )
         place = " and ".join(filter(None, [*within, place]))
         plain = self.interval(values[1], values[2], short)
         if not moves:
@@ -212,6 +222,7 @@ class _Writer:
             found = margins.pairs(
                 self.model, self.covariance, [name], [], {name: stops}, self.level, "none", stops[1]
             )
+            turn = views.turning_point(self.model, self.covariance, name, self.level)
         except LinmodError:
             return f"{said} See slopes({name!r})."
         rows = [[found[key][i] for key in ("estimate", "conf_low", "conf_high")] for i in (0, 1)]
@@ -222,7 +233,11 @@ class _Writer:
             for stop, row in zip(stops[::2], rows, strict=True)
         ]
         base = f"{name} {stops[1]:g}{self.holding([self.formula.inputs[name]]).replace('fixed', 'at their averages')}"
-        return f"{said} Compared with {base}, {steps[0]}. Likewise, {steps[1]}."
+        said = f"{said} Compared with {base}, {steps[0]}. Likewise, {steps[1]}."
+        if turn is None:
+            return said
+        place = float(f"{turn[0]:.{digits_for(turn[0], reach, 2)}g}")
+        return f"{said} The fitted curve is {'highest' if turn[1] else 'lowest'} near {name} {place:g}."
 
     def sentences(self, terms: list[int], order: Callable[[int], float] = int) -> Iterator[list[str]]:
         """A list for each term or curve. `order` is the sort key of a term's columns."""
@@ -299,17 +314,10 @@ def explain(model: Model, covariance: Covariance, name: str | None, level: float
         Bullets([*chain(*said), *overall]),
         f"{CAVEAT} Standard errors: {covariance.label}.",
     ]
-    columns = (
-        [j for t in terms for j in design.term_columns[t] if model.solution.kept[j]]
-        if len(labels) > 1
-        else []
-    )
-    if name is None:  # the columns of curves and interactions mean little alone
-        curves, formula = _Writer(model, covariance, level).curves, design.formula
-        plain = [
-            t for t in terms if len(formula.terms[t]) == 1 and curves.isdisjoint(names_in(formula.terms[t]))
-        ]
-        columns = [j for j in columns if design.strand_of(j)[0].term in plain]
+    curves, own = _Writer(model, covariance, level).curves, design.formula.terms
+    # The columns of a curve mean little alone, and an interaction's are split only if asked for.
+    plain = [t for t in terms if curves.isdisjoint(names_in(own[t])) and (name or len(own[t]) == 1)]
+    columns = [j for t in plain for j in design.term_columns[t] if model.solution.kept[j] and len(own) > 1]
     coordinates = column_coordinates(model)
     splits = [split_slope(model, coordinates, j) for j in columns[: None if name else _MOST_SPLITS]]
     rows = [(s.name, s.simple, s.partial, term, part) for s in splits for term, part in s.through.items()]

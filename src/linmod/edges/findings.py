@@ -10,7 +10,9 @@ from linmod.errors import counted, listing
 from linmod.sources.base import table
 from linmod.stats.checks.verdict import Verdict
 from linmod.stats.sensitivity import Findings, Scenario, is_significant
-from linmod.stats.wording import short
+from linmod.stats.wording import cell, short
+
+_SHOWN = ("estimate", "p_value", "conf_low", "conf_high")
 
 
 @dataclass(frozen=True, repr=False)
@@ -95,8 +97,11 @@ def sensitivity_page(found: Findings, used: int, pandas: bool) -> Result:
         "removed": [len(s.rows) for s in scenarios],
     }
     columns |= {name: [s.result[name] for s in scenarios] for name in scenarios[0].result}
-    grid = Grid.of(
-        {name: values for name, values in columns.items() if name not in ("std_error", "statistic")}
+    rows = [
+        [s.label, str(len(s.rows)), *(cell(name, s.result[name], 4) for name in _SHOWN)] for s in scenarios
+    ]
+    grid = Grid(
+        ["", "out", "estimate", "p", *(f"{short(100 * found.level)}% {end}" for end in ("low", "high"))], rows
     )
     columns["rows"] = [[str(row) if isinstance(row, tuple) else row for row in s.rows] for s in scenarios]
     return Result([Heading(f"Sensitivity of {found.term}"), Bullets(words), grid], columns, pandas)

@@ -67,6 +67,24 @@ def _on_the_point(cells: Sequence[str]) -> list[str]:
     return [text + " " * (longest - tail) for text, tail in zip(cells, tails, strict=True)]
 
 
+def _latex_numbers(cells: Sequence[str]) -> list[str]:
+    """Numbers padded so that their decimal points line up, with stars and parentheses hanging
+    to the right, and words centred. That needs no further package."""
+    numbers = [re.fullmatch(r"([(<]?-?\d+)(\.\d+)?(?:e([-+]\d+))?(\)?\**)", text) for text in cells]
+    longest = max((found[2] or "" for found in numbers if found), key=len, default="")
+    shown = []
+    for text, found in zip(cells, numbers, strict=True):
+        if not found:
+            shown.append(text and rf"\multicolumn{{1}}{{c}}{{{latex(text)}}}")
+            continue
+        whole, decimals, power, marks = found.groups("")
+        number = latex(whole) + decimals + (power and rf"${{\times}}10^{{{int(power)}}}$")
+        marks = marks and r"\rlap{" + re.sub(r"\*+", r"$^{\g<0>}$", marks) + "}"
+        padding = "" if power else re.sub(r"\d", "0", longest[len(decimals) :])
+        shown.append(number + marks + (padding and rf"\phantom{{{padding}}}"))
+    return shown
+
+
 @dataclass(frozen=True)
 class Grid:
     header: Sequence[str]
@@ -108,14 +126,22 @@ class Grid:
         return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
     def latex(self) -> str:
-        lines = [
-            rf"\begin{{tabular}}{{{'l' * self.left}{'r' * (len(self.header) - self.left)}}}",
-            r"\toprule",
-        ]
-        for i, row in enumerate((self.header, *self.rows)):
+        """In a smaller size where the table would be wider than a page."""
+        columns, sides = [], ""
+        for j, head in enumerate(self.header):
+            cells = [row[j] for row in self.rows]
+            if j < self.left:
+                columns.append([latex(text) for text in (head, *cells)])
+            else:
+                columns.append([rf"\multicolumn{{1}}{{c}}{{{latex(head)}}}", *_latex_numbers(cells)])
+            sides += "l" if j < self.left else r"r@{\hspace{2em}}" if "*" in "".join(cells) else "r"
+        lines = [rf"\begin{{tabular}}{{{sides}}}", r"\toprule"]
+        for i, row in enumerate(zip(*columns, strict=True)):
             lines += [r"\midrule"] * (i == 1 or i - 1 == self.rule)
-            lines.append(" & ".join(map(latex, row)) + r" \\")
-        return "\n".join([*lines, r"\bottomrule", r"\end{tabular}"])
+            lines.append(" & ".join(row) + r" \\")
+        table = "\n".join([*lines, r"\bottomrule", r"\end{tabular}"])
+        wide = max(map(len, self.text().split("\n"))) > 66
+        return rf"{{\footnotesize\setlength{{\tabcolsep}}{{4pt}}{table}}}" if wide else table
 
     def html(self) -> str:
         def line(row: Sequence[str], tag: str, style: str = "") -> str:

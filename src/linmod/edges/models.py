@@ -100,18 +100,21 @@ def _cells(fit: Fit, digits: int, stars: bool) -> dict[str, tuple[str, str]]:
         cells[name] = (
             ("aliased", "")
             if estimate != estimate
-            else (number(estimate, digits) + marks, f"({number(error, digits)})")
+            else (number(estimate, digits, -7) + marks, f"({number(error, digits, -7)})")
         )
     return cells
 
 
 def _footnotes(fits: Sequence[Fit], titles: Sequence[str], stars: bool) -> list[str]:
     marks = " " + ", ".join(f"{'*' * k} p < {cut}" for k, cut in enumerate(_STARS, 1)) + "."
-    lines = ["Standard errors in parentheses." + marks * stars]
+    alike: dict[str, list[str]] = {}
     for fit, title in zip(fits, titles, strict=True):
         model, facts = fit._model, [fit.vcov] * (fit.vcov != "classical")
         facts += [f"weighted by {name}" for name in model.design.recipe.roles[:1] if name]
         facts += ["R² is uncentred"] * (model.solution.constant is None)
         if facts:
-            lines.append(f"{title}{':' * (not str(title).endswith(')'))} {'; '.join(facts)}.")
-    return lines
+            alike.setdefault("; ".join(facts), []).append(str(title))
+    lines = [
+        f"{', '.join(own)}{'' if own[-1].endswith(')') else ':'} {facts}." for facts, own in alike.items()
+    ]
+    return ["Standard errors in parentheses." + marks * stars, *lines]

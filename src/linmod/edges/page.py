@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from linmod.edges.grid import WIDTH, Grid, latex, markdown, markup, plain
+from linmod.errors import LinmodError
+from linmod.results.options import strict
 
 
 class Heading(NamedTuple):
@@ -32,10 +34,14 @@ class Code(NamedTuple):
 Part = str | Heading | Bullets | Lines | Code | Grid
 
 
+def _breakable(text: str) -> str:
+    """With room to break the line in a long formula that was typed without spaces."""
+    return re.sub(r"\S{40,}", lambda word: word[0].replace("+", " + "), text)
+
+
 def wrapped(text: str, first: str = "", later: str = "") -> str:
-    return textwrap.fill(
-        plain(text), WIDTH, initial_indent=first, subsequent_indent=later, break_on_hyphens=False
-    )
+    text = plain(text) if len(text) <= WIDTH else _breakable(plain(text))
+    return textwrap.fill(text, WIDTH, initial_indent=first, subsequent_indent=later, break_on_hyphens=False)
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,9 +62,17 @@ class Page:
         """Markdown, with pipe tables."""
         return "\n\n".join(map(_markdown, self.parts))
 
-    def to_latex(self) -> str:
-        """A LaTeX fragment, which needs the package booktabs."""
-        return "\n\n".join(map(_latex, self.parts))
+    @strict
+    def to_latex(self, *, caption: str | None = None, label: str | None = None) -> str:
+        """A LaTeX fragment, which needs the package booktabs. With a `caption`, it is a floating table
+        that `label` can name."""
+        body = "\n\n".join(map(_latex, self.parts))
+        if label is not None and not (caption and re.fullmatch(r"[\w:.-]+", str(label))):
+            raise LinmodError("A label needs a caption, and can hold only letters, digits and : . - _")
+        if caption is None:
+            return body
+        head = rf"\caption{{{latex(str(caption))}}}" + (rf"\label{{{label}}}" if label else "")
+        return "\n".join([r"\begin{table}[htbp]", r"\centering", head, r"\smallskip", body, r"\end{table}"])
 
     def to_html(self) -> str:
         """An HTML fragment."""
@@ -101,7 +115,7 @@ def _latex(part: Part) -> str:
         case Grid():
             return rf"\noindent{part.latex()}"
         case Heading(words):
-            return rf"\subsection*{{{latex(words)}}}"
+            return rf"\subsection*{{{latex(_breakable(words))}}}"
         case Bullets(items):
             return "\n".join(
                 [r"\begin{itemize}", *(rf"\item {latex(item)}" for item in items), r"\end{itemize}"]

@@ -27,6 +27,7 @@ from linmod.formula.terms import names_in
 from linmod.stats import coefficients, views
 from linmod.stats.checks.run import check
 from linmod.stats.checks.verdict import refit_code
+from linmod.stats.levels import rare_levels
 
 if TYPE_CHECKING:
     from linmod.results.fit import Fit
@@ -59,6 +60,11 @@ def _clearest_first(fit: Fit) -> tuple[list[int], Callable[[int], float]]:
     sizes = np.nan_to_num(np.abs(coefficients.tidy(model, fit._covariance)["statistic"]))
     if len(sizes) <= _MOST_SENTENCES:
         return terms, int
+    rare = [rare_levels(model, f) for f in range(len(model.design.levels))]
+    for column in range(model.hidden, model.design.p):  # what rests on a row or two is no headline
+        strand, cell = model.design.strand_of(column)
+        if any(level in rare[f] or 0 in rare[f] for f, level in zip(strand.factors, cell, strict=True)):
+            sizes[column - model.hidden] = 0.0
     terms.sort(key=lambda t: -sizes[model.design.term_columns[t] - model.hidden].max(initial=0.0))
     return terms, lambda column: -sizes[column - model.hidden]
 

@@ -48,6 +48,12 @@ _SYNONYMS = {
     "minimum": "pmin", "where": "ifelse", "arcsinh": "asinh", "ceil": "ceiling", "pow": "power",
 }  # fmt: skip
 
+_INSTEAD = dict.fromkeys(
+    ("is.na", "addNA", "isnan", "pd.isna"),
+    "Rows with a missing value are left out before a formula sees them. "
+    "To keep them, fill the column in the data first, with a level such as 'none' for a factor.",
+) | dict.fromkeys(("cut", "pd.cut"), "Make the bands a column of the data, or write I(x > 10) for two.")
+
 
 class Call(NamedTuple):
     function: str
@@ -85,8 +91,8 @@ def call_of(node: Node) -> Call:
 def _matched(node: Node, _source: str, _start: int) -> Call:
     function = _SYNONYMS.get(node.value, node.value)
     if function not in _SIGNATURES:
-        known = [*_SIGNATURES, "factor"]
-        raise node.error(f"There is no function {node.value!r} here. {suggest(node.value, known)}")
+        hint = _INSTEAD.get(node.value) or suggest(node.value, [*_SIGNATURES, "factor"])
+        raise node.error(f"There is no function {node.value!r} here. {hint}")
     count, names = _SIGNATURES[function]
     if not count <= len(node.args) <= count + len(names):
         raise node.error(f"{node.value}() cannot take {len(node.args)} arguments.")
@@ -109,9 +115,9 @@ def _matched(node: Node, _source: str, _start: int) -> Call:
         and not coding.args + coding.keywords
     ):
         if coding.value != "Treatment":
-            others = "anova(type=3), means() and pairs() give what other codings are used for."
             raise coding.error(
-                f'Factors have treatment coding, with the reference set by ref="...". {others}'
+                f"Factors have treatment coding, so write C({node.args[0].text}). The fit is the same, and "
+                "anova(type=3), means() and pairs() give what other codings are used for."
             )
         del given["ref"]
     options = {name: _option(name, value, function) for name, value in given.items()}
@@ -195,6 +201,10 @@ def type_of(node: Node, kinds: Mapping[str, Kind]) -> Type:
         if inner == "columns":
             _require_number(call.data[0], kinds)
         return "labels" if call.function == "C" else inner
+    if call.function == "ifelse" and any(arg.op == "text" for arg in call.data[1:]):
+        raise node.error(
+            f"{node.value}() chooses between numbers. For a factor, write the test alone: I({call.data[0].text})."
+        )
     for arg in call.data:
         _require_number(arg, kinds)
     return "columns" if call.function in ("poly", "bs", "ns") else "number"

@@ -66,7 +66,16 @@ class Formula:
 
     def keeping(self, terms: Sequence[Term]) -> str:
         """The text of this formula with only some of its terms."""
-        parts = [":".join(node.text for node in term) for term in terms]
+        return self._text([":".join(node.text for node in term) for term in terms])
+
+    def suggesting(self, terms: Sequence[Term]) -> str:
+        """The same for a person to paste: with `.` again, where that is shorter."""
+        dotted = [(name_node(name),) for name in self.dot]
+        dot = " - ".join([".", *(term[0].text for term in dotted if term not in terms)])
+        added = [":".join(node.text for node in term) for term in terms if term not in dotted]
+        return min([self.keeping(terms), *[self._text([dot, *added])] * bool(dotted)], key=len)
+
+    def _text(self, parts: list[str]) -> str:
         parts += [f"offset({node.text})" for node in self.offsets]
         lead = [] if self.intercept and parts else [str(int(self.intercept))]
         effects = " + ".join("^".join(node.text for node in effect) for effect in self.absorbed)

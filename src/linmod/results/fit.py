@@ -64,14 +64,10 @@ class Fit:
     _saved_smearing: float | None = None
 
     def __repr__(self) -> str:
-        from linmod.edges.summary import summary
-
-        return summary(self).to_text()
+        return self.summary().to_text()
 
     def _repr_html_(self) -> str:
-        from linmod.edges.summary import summary
-
-        return summary(self).to_html()
+        return self.summary().to_html()
 
     def _table(self, columns: dict[str, Any]) -> Any:
         return table(columns, self._model.pandas)
@@ -133,6 +129,13 @@ class Fit:
         return _read_only(per_row(self._model, lambda rows: [rows.resid], 1)[0])
 
     @strict
+    def summary(self, level: float = 0.95) -> Page:
+        """What `print(fit)` shows, with `to_markdown()`, `to_latex()` and `to_html()`."""
+        from linmod.edges.summary import summary
+
+        return summary(self, level)
+
+    @strict
     def tidy(self, level: float = 0.95) -> Any:
         """A row for each coefficient: `term estimate std_error statistic p_value conf_low conf_high`."""
         return self._table(coefficients.tidy(self._model, self._covariance, level))
@@ -153,6 +156,7 @@ class Fit:
         """A row for each term, then `Residuals`: `term df sum_sq mean_sq statistic p_value`.
 
         `type` is 1, 2 or 3. Under a robust covariance the tests are Wald tests.
+        Where a test is partial or undefined, a column `note` says why.
         """
         return self._inferences(anova.anova(self._model, self._covariance, type))
 
@@ -167,7 +171,15 @@ class Fit:
         return self._inferences(hypotheses.delta_method(self._model, self._covariance, functions, level))
 
     @strict
-    def means(self, factor: Names, *, by: Names = None, at: At = None, level: float = 0.95) -> Any:
+    def means(
+        self,
+        factor: Names,
+        *,
+        by: Names = None,
+        at: At = None,
+        level: float = 0.95,
+        back_transform: Literal["median", "mean"] | None = None,
+    ) -> Any:
         """The adjusted mean of each level, with equal weight on the other factors' levels and the
         covariates at their means.
 
@@ -176,9 +188,12 @@ class Fit:
             by: Factors within whose levels the means are taken.
             at: Other values to hold columns at, such as `{"age": 30}`.
             level: The intervals' coverage.
+            back_transform: For a logged response, "median" or "mean" in the original units.
         """
         names = column_names("factor", factor), column_names("by", by)
-        return self._inferences(margins.means(self._model, self._covariance, *names, at, level))
+        found = margins.means(self._model, self._covariance, *names, at, level)
+        back = back_transform and self._back(back_transform)
+        return self._inferences(back.of_means(found) if back else found)
 
     @strict
     def pairs(
@@ -204,7 +219,7 @@ class Fit:
     def slopes(self, variable: str, *, by: Names = None, at: At = None, level: float = 0.95) -> Any:
         """The average marginal effect of a numeric column, through its interactions and curves.
 
-        `by` averages within groups of rows, and `at` holds columns at given values.
+        `by` averages within groups of rows, and `at` holds columns at a value, or at each of a list.
         """
         return self._inferences(
             slopes.slopes(self._model, self._covariance, variable, column_names("by", by), at, level)
@@ -311,6 +326,9 @@ class Fit:
     def _smearing(self) -> float | None:
         return self._saved_smearing or logged.smearing(self._model)
 
+    def _back(self, target: str | None) -> logged.BackTransform | None:
+        return logged.BackTransform.of(self._model, target, lambda: self._smearing)
+
     @cached_property
     def _predictor(self) -> prediction.Predictor:
         return prediction.Predictor.of(self._model, self._covariance)
@@ -319,8 +337,9 @@ class Fit:
         self, new: Any, interval: Interval, level: float, weights: str | float | None, back_transform: Any
     ) -> tuple[prediction.Prediction, Any]:
         source = matrix_source(new, list(self._model.design.formula.inputs)) or source_of(new)
-        back = logged.BackTransform.of(self._model, back_transform, lambda: self._smearing)
-        return prediction.prepare(self._predictor, source, interval, level, weights, back)
+        return prediction.prepare(
+            self._predictor, source, interval, level, weights, self._back(back_transform)
+        )
 
     @strict
     def predict(

@@ -17,30 +17,45 @@ from linmod.formula.terms import term_label
 from linmod.passes.model import Model
 from linmod.stats.covariance import NO_VARIANCE, Covariance
 
-Hypothesis = tuple[
-    Array, Array, int
-]  # misses and orthonormal rows of Q; the term's own come last, and how many
+# Misses and orthonormal rows of Q, and how many of them, the last ones, are the term's own.
+Hypothesis = tuple[Array, Array, int]
 
 
 def anova(model: Model, covariance: Covariance, kind: int | str) -> dict[str, Any]:
     kind = {"I": 1, "II": 2, "III": 3}.get(str(kind), kind)
     require_choice("type", kind, (1, 2, 3))
-    rows = []
-    for misses, q_rows, df in _sequential(model) if kind == 1 else _partial(model, kind == 3):
+    rows, notes = [], []
+    hypotheses = _sequential(model) if kind == 1 else _partial(model, kind == 3)
+    for (misses, q_rows, df), columns in zip(hypotheses, model.design.term_columns, strict=True):
         own = misses[len(misses) - df :]
         statistic, _, p_value = covariance.wald(*_given_others(misses, q_rows, df, covariance), model.sigma)
         rows.append((df, own @ own if df else np.nan, statistic, p_value))
-    df_column, sum_sq, statistics, p_values = map(
-        np.array, zip(*rows, (model.df_resid, model.solution.sse, np.nan, np.nan), strict=True)
-    )
+        notes.append(_note(model, covariance, df, len(columns), statistic))
+    rows.append((model.df_resid, model.solution.sse, np.nan, np.nan))
+    dfs, sum_sq, statistics, p_values = map(np.array, zip(*rows, strict=True))
     return {
         "term": [*map(term_label, model.design.formula.terms), "Residuals"],
-        "df": df_column,
+        "df": dfs,
         "sum_sq": sum_sq,
-        "mean_sq": sum_sq / np.where(df_column > 0, df_column, np.nan),
+        "mean_sq": sum_sq / np.where(dfs > 0, dfs, np.nan),
         "statistic": statistics,
         "p_value": p_values,
-    }
+    } | ({"note": [*notes, None]} if any(notes) else {})
+
+
+def _note(model: Model, covariance: Covariance, df: int, columns: int, statistic: float) -> str | None:
+    """Why a term's test is partial or undefined."""
+    if not df:
+        return "It adds nothing to the terms that it is tested after."
+    said = []
+    if df < columns:
+        said.append(f"Empty cells or aliasing leave only {df} of its {columns} df to test.")
+    if not model.sigma > 0:
+        said.append("The fit is exact, so there is no test.")
+    elif np.isnan(statistic):
+        cause = "has too few clusters behind it" if covariance.cluster else "rests on rows of leverage 1"
+        said.append(f"{covariance.kind} gives no variance for a contrast that {cause}.")
+    return " ".join(said) or None
 
 
 def _sequential(model: Model) -> Iterator[Hypothesis]:

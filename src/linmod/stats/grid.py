@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from math import prod
 from typing import Any
 
@@ -81,6 +82,10 @@ def reference_grid(model: Model, at: Mapping[str, Any] | None) -> Grid:
             if not values:
                 raise LinmodError(f"at gives no value for {name!r}.")
     return grid
+
+
+def grid_cells(grid: Grid, names: Sequence[str]) -> list[tuple[Any, ...]]:
+    return list(product(*(grid[name] for name in names)))
 
 
 def grid_levels(values: Sequence[Any] | None) -> list[str]:

@@ -84,3 +84,10 @@ class BackTransform:
             ends = [factor * np.exp(self.rate * columns[end]) - self.shift for end in ("low", "high")]
             result |= {"low": np.minimum(*ends), "high": np.maximum(*ends)}
         return result
+
+    def of_means(self, columns: dict[str, Any]) -> dict[str, Any]:
+        """The `tidy` columns in the original units. The tests stay those of the model's scale."""
+        names = {"prediction": "estimate", "std_error": "std_error", "low": "conf_low", "high": "conf_high"}
+        found = self({own: columns[name] for own, name in names.items()}, "confidence")
+        scale = [self.label] * len(columns["term"])
+        return columns | {name: found[own] for own, name in names.items()} | {"scale": scale}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,15 @@ from linmod.passes.model import Model
 from linmod.stats.coefficients import inference, linear_estimates
 from linmod.stats.covariance import Covariance
 from linmod.stats.distributions import t_critical
-from linmod.stats.grid import Grid, average_rows, grid_levels, input_named, levels_of, reference_grid
+from linmod.stats.grid import (
+    Grid,
+    average_rows,
+    grid_cells,
+    grid_levels,
+    input_named,
+    levels_of,
+    reference_grid,
+)
 
 _MOST_PAIRS = 200_000
 
@@ -43,10 +50,6 @@ def _focus(
     return grid, own, outer
 
 
-def _cells(grid: Grid, names: Sequence[str]) -> list[tuple[Any, ...]]:
-    return list(product(*(grid[name] for name in names)))
-
-
 def means(
     model: Model,
     covariance: Covariance,
@@ -57,7 +60,7 @@ def means(
 ) -> dict[str, Any]:
     model.refuse_absorbed("Adjusted means", "pairs() gives their differences; or enter the effects with C().")
     grid, own, outer = _focus(model, names, by, at)
-    cells = _cells(grid, outer + own)
+    cells = grid_cells(grid, outer + own)
     found = inference(*linear_estimates(model, covariance, average_rows(model, grid, outer + own)), level)
     columns = dict(zip(outer + own, map(list, zip(*cells, strict=True)), strict=True))
     return labelled(
@@ -79,7 +82,10 @@ def pairs(
     adjust = adjust or ("tukey" if control is None else "holm")
     require_choice("adjust", adjust, ("tukey", "holm", "bonferroni", "none")[control is not None :])
     grid, own, outer = _focus(model, names, by, at)
-    levels, families = [", ".join(grid_levels(cell)) for cell in _cells(grid, own)], _cells(grid, outer)
+    levels, families = (
+        [", ".join(grid_levels(cell)) for cell in grid_cells(grid, own)],
+        grid_cells(grid, outer),
+    )
     if len(levels) < 2 or (control is None and len(levels) ** 2 * len(families) > 2 * _MOST_PAIRS):
         raise LinmodError(
             f"Pairs need from 2 levels up to {_MOST_PAIRS:,} pairs, and there are {len(levels):,} levels."

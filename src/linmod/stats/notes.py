@@ -5,16 +5,26 @@ from collections.abc import Iterator
 import numpy as np
 
 from linmod.errors import counted, listing
+from linmod.formula.functions import call_of
+from linmod.formula.syntax import quoted
 from linmod.formula.terms import mentioned, names_in
 from linmod.passes.model import Model
 from linmod.stats.covariance import Covariance
 from linmod.stats.goodness import overall_test, regression_squares
+from linmod.stats.levels import few_rows, level_rows, rare_levels
 
 _MOST_ALIASED = 8  # dependences that are written out
 
 
 def notes(model: Model, covariance: Covariance) -> tuple[str, ...]:
-    found = [*model.notes, *_rows(model), *_variables(model), *_aliasing(model), *_degenerate(model)]
+    found = [
+        *model.notes,
+        *_rows(model),
+        *_factors(model),
+        *_variables(model),
+        *_aliasing(model),
+        *_degenerate(model),
+    ]
     found += covariance.notes
     if covariance.meat is not None and model.sigma > 0 and model.solution.rank > 1:
         if np.isnan(overall_test(model, covariance)[0]):
@@ -49,9 +59,16 @@ def lost_levels(model: Model) -> dict[str, list[str]]:
     return lost
 
 
-def _variables(model: Model) -> Iterator[str]:
+def _factors(model: Model) -> Iterator[str]:
     design, kinds = model.design, model.design.recipe.kinds
-    for node, levels in zip(design.recipe.factors, design.levels, strict=True):
+    for f, (node, levels) in enumerate(zip(design.recipe.factors, design.levels, strict=True)):
+        if design.formula.intercept and (rows := rare_levels(model, f).get(0)):
+            common = levels[int(np.argmax(level_rows(model, f)))]  # type: ignore[arg-type]
+            inner = node.args[0] if node.op == "call" and call_of(node).function == "C" else node
+            yield (
+                f"The reference level of {node.label}, {levels[0]!r}, has {few_rows(model, rows)}, and every "
+                f"contrast rests on that. For the commonest level, write C({inner.text}, ref={common!r})."
+            )
         if len(levels) == 1:
             yield f"{node.label} has only the level {levels[0]!r}, so its effect cannot be estimated."
         declared = kinds[node.value].order if node.op == "name" else ()
@@ -63,16 +80,25 @@ def _variables(model: Model) -> Iterator[str]:
         if twins := [" and ".join(map(repr, found)) for found in alike.values() if len(found) > 1]:
             shown = listing(twins, quote=False)
             yield f"Levels of {node.label} that differ only by case, spaces or a full stop stay apart: {shown}."
+
+
+def _like_a_label(model: Model, name: str) -> str | None:
+    """Why a numeric column may only number or name the rows."""
+    (low, high), rows, used = model.range_of(name), model.account.rows, model.account.used
+    if rows < 10 or high - low + 1 < used:
+        return None
+    centred = abs(model.mean_of(name) - (low + high) / 2) < (rows - used) / 2 + 1e-9
+    if centred and low <= 1 + rows - used and high <= rows:
+        return f"runs from {low:g} to {high:g} like a row number"
+    whole = low >= 0 and low.is_integer() and high.is_integer()
+    return "is named and numbered like an ID" if whole and name.lower().endswith(("id", "key")) else None
+
+
+def _variables(model: Model) -> Iterator[str]:
+    design, kinds = model.design, model.design.recipe.kinds
     for name in sorted({*design.formula.dot} & {*design.recipe.numbers} - {*mentioned(design.formula.text)}):
-        (low, high), rows = model.range_of(name), model.account.rows
-        if (
-            rows >= 10
-            and low <= 1 + rows - model.account.used
-            and high <= rows
-            and high - low + 1 >= model.account.used
-        ):
-            if abs(model.mean_of(name) - (low + high) / 2) < (rows - model.account.used) / 2 + 1e-9:
-                yield f"'.' took in {name}, which runs from {low:g} to {high:g} like a row number. If so, leave it out."
+        if why := _like_a_label(model, name):
+            yield f"'.' took in {name}, which {why}. If it is one, write '. - {quoted(name)}'."
     for name in design.formula.variables:
         if kinds[name].name == "date":
             yield f"{name} is a date, and counts days since 1970-01-01."

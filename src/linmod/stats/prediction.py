@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -28,6 +28,7 @@ Interval = Literal["confidence", "prediction"] | None
 
 STATUSES = ("ok", "extrapolation", "not_estimable", "unseen_level", "missing")
 _STATUS_NAMES = pl.Series(STATUSES)
+_NAMED = 5  # columns or levels in a warning
 _REASONS = {
     "missing": "a missing value",
     "unseen_level": "a level that the fit never saw",
@@ -58,6 +59,19 @@ class Predictor:
         )
         df = float(np.fmin.reduce(np.ravel(covariance.df_of(None, "effects")), initial=covariance.df))
         return Predictor(model.without_rows(), covariance, Form.of(inverse, layout), robust, df)
+
+    def strangers(self, sample: Sample) -> Iterator[str]:
+        """Some of the levels in these rows that the fit never saw."""
+        design, absorbed = self.model.design, self.model.absorbed
+        scope = Scope(sample.columns, sample.size, design.learned)
+        for node, levels in zip(design.recipe.factors, design.levels, strict=True):
+            labels = scope.labels(node)
+            for code in np.unique(labels.codes[labels.recoded(levels) < 0])[:_NAMED]:
+                yield f"{node.label} {labels.levels[code]!r}"
+        for names, codes in zip(absorbed.columns, absorbed.codes(sample), strict=True) if absorbed else ():
+            rows = np.flatnonzero(codes < 0)[:_NAMED]
+            values = (columns.level_names(columns.take(sample.raw(name), rows)) for name in names)
+            yield from (f"{'^'.join(names)} {'^'.join(level)!r}" for level in zip(*values, strict=True))
 
     def rows(self, sample: Sample) -> tuple[Array, Array, Array]:
         """The prediction, its standard error and its status, for complete rows."""
@@ -126,7 +140,8 @@ class Prediction:
     critical: float
     weights: str | float  # of the new rows, for a prediction interval
     back: BackTransform | None = None
-    tallies: list[Array] = field(default_factory=list)  # of the statuses of batches with gaps
+    # For each batch with gaps: its count of each status, and the columns or levels to blame.
+    gaps: list[tuple[Array, dict[str, list[str]]]] = field(default_factory=list)
 
     def request(self) -> Request:
         model = self.predictor.model
@@ -149,7 +164,11 @@ class Prediction:
             status[slice(None) if sample.kept is None else sample.kept] = found[2]
             if status.max(initial=0) > 1:
                 prediction[status > 1] = std_error[status > 1] = np.nan
-                self.tallies.append(np.bincount(status, minlength=len(STATUSES)))
+                counts = np.bincount(status, minlength=len(STATUSES))
+                unseen = (
+                    list(self.predictor.strangers(sample)) if counts[STATUSES.index("unseen_level")] else []
+                )
+                self.gaps.append((counts, {"missing": list(sample.absent), "unseen_level": unseen}))
             result = {"prediction": prediction, "std_error": std_error}
             if self.interval:
                 spread = std_error
@@ -166,10 +185,12 @@ class Prediction:
 
     def shortfall(self) -> str:
         """What to warn of, after the batches so far."""
-        counts = dict(zip(STATUSES, sum(self.tallies, np.zeros(len(STATUSES))), strict=True))
-        causes = [
-            f"{counted(counts[name], 'row')} with {why}" for name, why in _REASONS.items() if counts[name]
-        ]
+        causes = []
+        for status, why in _REASONS.items():
+            if count := sum(counts[STATUSES.index(status)] for counts, _ in self.gaps):
+                blamed = sorted({name for _, names in self.gaps for name in names.get(status, ())})
+                shown = ", ".join(blamed[:_NAMED] + ["..."] * (len(blamed) > _NAMED))
+                causes.append(f"{counted(count, 'row')} with {why}" + (shown and f" ({shown})"))
         said = [f"No prediction for {' and '.join(causes)}; see the status column."] if causes else []
         model = self.predictor.model
         if self.weights != self.weights:

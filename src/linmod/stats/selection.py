@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from linmod.core.subsets import best_of_each_size
+from linmod.core.subsets import best_of_each_size, sure_size
 from linmod.core.wide import Array
 from linmod.errors import LinmodError, suggest
 from linmod.formula.syntax import loosely
@@ -127,17 +127,23 @@ def search(candidates: Candidates, max_size: int | None, by_columns: bool = Fals
     """The best set of free terms for each number of terms, or of columns."""
     count = len(candidates.free)
     most = count if max_size is None else min(count, max_size - len(candidates.kept))
-    way = "Lower max_size, keep some terms in with keep, or use stepwise."
+    widths = np.array([block.shape[1] for block in candidates.columns], np.intp)
+
+    def way() -> str:
+        size = sure_size(widths) + len(candidates.kept)
+        return f"Lower max_size ({size} will finish), keep some terms in with keep, or use stepwise."
+
     if most < 0:
         raise LinmodError(f"max_size must be at least the {len(candidates.kept)} kept terms.")
-    if (most > 10 and count > MOST_TERMS) or count > 8 * MOST_TERMS:
-        raise LinmodError(f"An exact search of {count} terms is too large: the limit is {MOST_TERMS}. {way}")
-    widths = np.array([block.shape[1] for block in candidates.columns], np.intp)
+    if (most > 10 and count > MOST_TERMS) or (most > 2 and count > 8 * MOST_TERMS):
+        raise LinmodError(
+            f"An exact search of {count} terms is too large: the limit is {MOST_TERMS}. {way()}"
+        )
     costs = np.maximum(widths, 1) if by_columns else np.ones(count, np.intp)
     matrix = np.column_stack([*candidates.columns, candidates.response])
     found = best_of_each_size(matrix, widths, costs, candidates.needs, most, candidates.tolerance)
     if found is None:
-        raise LinmodError(f"An exact search of these {count} terms is too large to finish. {way}")
+        raise LinmodError(f"An exact search of these {count} terms is too large to finish. {way()}")
     return [[]] * bool(candidates.kept) + found
 
 

@@ -119,7 +119,7 @@ def sensitivity(model: Model, covariance: Covariance, term: str, level: float) -
     found["q"] *= found["root"][:, None]
     ranked = found["position"][np.argsort(-np.abs(np.nan_to_num(found["pull"])), kind="stable")]
     influential = [
-        without(ranked[:k], f"without the top {counted(k, 'row')}")
+        without(ranked[:k], f"without the top {k}")
         for k in (1, 3, 10)
         if k == 1 or (10 * k <= model.account.used and k <= most)
     ]

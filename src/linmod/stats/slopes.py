@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from linmod.core.block import Block
+from linmod.core.wide import Array
 from linmod.errors import LinmodError
 from linmod.formula.design import Design
 from linmod.formula.evaluate import STEP, Scope
@@ -18,7 +19,7 @@ from linmod.sources.columns import missing
 from linmod.sources.keys import Keyed, distinct
 from linmod.stats.coefficients import inference, linear_estimates
 from linmod.stats.covariance import Covariance
-from linmod.stats.grid import column_at, input_named, reference_grid
+from linmod.stats.grid import column_at, grid_cells, input_named, reference_grid
 from linmod.stats.margins import labelled
 
 
@@ -39,29 +40,37 @@ def slopes(
     if name not in design.recipe.numbers or name not in names_in(numeric):
         raise LinmodError(f"{name!r} enters the model as a factor, so it has no slope. Use pairs({name!r}).")
     using = [term for term in (*design.formula.terms, design.formula.offsets) if name in names_in(term)]
-    keys: Sequence[Any] = ()
     if not by and name in design.recipe.bare and len(using) == 1 and not at:  # a straight line needs no rows
-        functions = np.eye(1, design.layout.width, design.names.index(name))
+        functions, columns = np.eye(1, design.layout.width, design.names.index(name)), dict[str, Any]()
     else:
-        grid, source = reference_grid(model, at) if at else {}, model.reread().source
-        held = {}
-        for given in (input_named(model, given) for given in at or {}):
-            if len(grid[given]) > 1:
-                raise LinmodError(f"slopes holds {given!r} at one value. Call it once for each.")
-            held[given] = partial(column_at, model.without_rows(), given, grid[given])
-        extra = {column: source.kind(column, label=True) for column in by}
-        step = STEP * (max(map(abs, model.range_of(name))) or 1.0)
+        functions, columns = _averaged(model, name, by, at or {})
+    found = inference(*linear_estimates(model, covariance, functions), level)
+    return labelled(columns, {"term": [name] * len(functions), **found})
+
+
+def _averaged(
+    model: Model, name: str, by: Sequence[str], at: Mapping[str, Any]
+) -> tuple[Array, dict[str, Any]]:
+    """The mean derivative of the design's rows at each combination of `at` and in each group, with their labels."""
+    design, source, grid = model.design, model.reread().source, reference_grid(model, at) if at else {}
+    given = [input_named(model, column) for column in at]
+    extra, cells = {column: source.kind(column, label=True) for column in by}, grid_cells(grid, given)
+    step, parts = STEP * (max(map(abs, model.range_of(name))) or 1.0), []
+    for cell in cells:
+        held = {
+            n: partial(column_at, model.without_rows(), n, [value])
+            for n, value in zip(given, cell, strict=True)
+        }
         work = partial(_derivatives, design, name, step, tuple(by), held)
         keys, sums = reduce_rows(
             model, work, Keyed.merge, extra=extra, width=2 * len(design.recipe.strands)
         ).sorted()
-        functions = sums[:, 1:] / sums[:, :1]
-        if not np.isfinite(functions).all():
-            raise LinmodError(f"The slope of {name!r} is infinite or undefined in some rows.")
-    found = inference(*linear_estimates(model, covariance, functions), level)
-    return labelled(
-        dict(zip(by, map(pl.Series, keys), strict=False)), {"term": [name] * len(functions), **found}
-    )
+        parts.append(sums[:, 1:] / sums[:, :1])
+    if not np.isfinite(parts).all():
+        raise LinmodError(f"The slope of {name!r} is infinite or undefined in some rows.")
+    varied = {n: [cell[k] for cell in cells for _ in sums] for k, n in enumerate(given) if len(grid[n]) > 1}
+    groups = {n: pl.concat([pl.Series(key)] * len(cells)) for n, key in zip(by, keys, strict=False)}
+    return np.vstack(parts), varied | groups
 
 
 def _derivatives(

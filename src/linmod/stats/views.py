@@ -20,6 +20,7 @@ from linmod.stats.distributions import beta_quantile, normal_quantile, t_critica
 from linmod.stats.grid import levels_of
 
 _SAMPLE, _MOST_NUMBERS = 100_000, 4 * 10**6
+_RUG = 300  # rows marked along an axis
 _EXTREMES = 40  # rows kept at each end of each quantity
 
 
@@ -138,6 +139,32 @@ def effect(model: Model, covariance: Covariance, name: str, level: float) -> Eff
     sigma = np.nan if model.design.recipe.roles.weights else model.sigma
     margin = t_critical(level, covariance.df) * np.hypot(found["std_error"], sigma)
     return Effect(name, levels, x, found["estimate"], found["conf_low"], found["conf_high"], margin)
+
+
+def turning_point(model: Model, covariance: Covariance, name: str, level: float) -> tuple[float, bool] | None:
+    """Where a curve peaks (True) or bottoms out, if it is clearly beyond both ends of the data there."""
+    x = np.linspace(*model.range_of(name), 201).tolist()
+
+    def rises(stops: list[float]) -> dict[str, Any]:
+        return margins.pairs(model, covariance, [name], [], {name: stops}, level, "none", stops[0])
+
+    curve = np.append(0.0, rises(x)["estimate"])
+    for sign, bound in ((1, "conf_high"), (-1, "conf_low")):
+        best = int(np.argmax(sign * curve))
+        if 0 < best < len(x) - 1 and (sign * rises([x[best], x[0], x[-1]])[bound] < 0).all():
+            return x[best], sign > 0
+    return None
+
+
+def rug(model: Model, names: Sequence[str]) -> Excerpt:
+    """An even sample of each numeric column's values, if the rows are at hand."""
+    if model.source is None or not names:
+        return {}
+
+    def values(rows: Rows) -> Excerpt:
+        return {f"x {name}": rows.sample.columns[name] for name in names}
+
+    return excerpt(model, values, sample=_RUG, leverage=False)
 
 
 def partial_residuals(model: Model, effects: Sequence[Effect]) -> Excerpt:

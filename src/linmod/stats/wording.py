@@ -7,14 +7,14 @@ from typing import Any
 UNDEFINED = "n/a"
 
 
-def number(value: float | None, digits: int = 4) -> str:
+def number(value: float | None, digits: int = 4, least_power: int = -4) -> str:
     """`digits` significant digits, with an exponent only where the plain form would be long."""
     if value is None or not isfinite(value):
         return UNDEFINED
     if value == 0:
         return "0"
     power = floor(log10(abs(float(f"{value:.{digits - 1}e}"))))
-    if -4 <= power < max(7, digits):
+    if least_power <= power < max(7, digits):
         return f"{value:.{max(digits - 1 - power, 0)}f}"
     return f"{value:.{digits - 1}e}"
 
@@ -43,19 +43,13 @@ def p_clause(value: float) -> str:
     return f"p < {text[1:]}" if text[0] == "<" else f"p = {text}"
 
 
-def cell(column: str, value: Any) -> str:
+def cell(column: str, value: Any, digits: int = 5) -> str:
     """A value of a column of results."""
-    if isinstance(value, str):
-        return value
-    if isinstance(value, Integral):
+    if isinstance(value, str | Integral):
         return str(value)
-    return (
-        p_value(value)
-        if column == "p_value"
-        else short(value)
-        if column.startswith("df")
-        else number(value, 5)
-    )
+    if column == "p_value":
+        return p_value(value)
+    return short(value) if column.startswith("df") else number(value, digits)
 
 
 def percent(share: float) -> str:

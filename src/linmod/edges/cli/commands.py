@@ -70,7 +70,9 @@ def anova(args: Namespace) -> None:
     result = _fitted(args)
     found = result.anova(args.type)
     heading = Heading(f"Type {'I' * args.type} analysis of variance: {result.formula}")
-    page = page_of(found.drop("vcov", strict=False), heading, describe(result), notes=result.notes)
+    notes = [f"{row['term']}: {row['note']}" for row in found.to_dicts() if row.get("note")]
+    shown = found.drop("vcov", "note", strict=False)
+    page = page_of(shown, heading, describe(result), notes=[*notes, *result.notes])
     show(args.format, page, found, {"anova": found, "vcov": result.vcov, "notes": result.notes}, result.notes)
 
 

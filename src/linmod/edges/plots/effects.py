@@ -14,15 +14,19 @@ from linmod.stats.covariance import Covariance
 from linmod.stats.views import Effect
 from linmod.stats.wording import short
 
+_MOST_LABELS = 32  # levels named along an axis
+
 
 def _axis(ax: Any, model: Model, effect: Effect) -> None:
     if effect.levels:
-        shown = range(0, len(effect.levels), -(-len(effect.levels) // 12))
+        shown = range(0, len(effect.levels), -(-len(effect.levels) // _MOST_LABELS))
         labels = [words(effect.levels[k], 22, 1) for k in shown]
-        slanted = (
-            {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if sum(map(len, labels)) > 30 else {}
-        )
-        ax.set_xticks(shown, labels, **slanted)
+        style: dict[str, Any] = {}
+        if len(shown) > 12:
+            style = {"rotation": 90, "fontsize": 7}
+        elif sum(map(len, labels)) > 30:
+            style = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+        ax.set_xticks(shown, labels, **style)
         ax.set_xlim(-0.5, len(effect.levels) - 0.5)
     elif model.design.recipe.kinds[effect.name].name == "date":
         days = np.linspace(effect.x[0], effect.x[-1], 3)
@@ -48,10 +52,14 @@ def _rows(ax: Any, model: Model, effect: Effect, found: Excerpt, k: int) -> Any:
     return x
 
 
-def effect(ax: Any, model: Model, own: Effect) -> None:
+def effect(ax: Any, model: Model, own: Effect, rug: Any = None) -> None:
     _curve(ax, own)
+    if rug is not None:
+        ax.vlines(rug, 0, 0.03, color=GREY, linewidth=0.5, transform=ax.get_xaxis_transform())
     if np.isnan(own.estimate).all():
         ax.text(0.5, 0.5, "Not estimable", transform=ax.transAxes, ha="center", color=GREY)
+    elif np.isnan(own.low).all():
+        ax.text(0.03, 0.93, "No band: see the fit's notes", transform=ax.transAxes, color=GREY, fontsize=8)
     frame(ax, "", own.name, model.design.formula.response.label)
     _axis(ax, model, own)
 

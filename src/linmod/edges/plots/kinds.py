@@ -56,9 +56,10 @@ def plot(fit: Fit, kind: str, terms: Sequence[str], ax: Any, level: float, other
         from linmod.edges.plots import geometry
 
         axes = panels(1, ax, size=(6.0, 5.0), projection="3d") if kind == "plane" else panels(1, ax)
-        geometry.plane(axes[0], model, fit._covariance) if kind == "plane" else geometry.projection(
-            axes[0], model
-        )
+        if kind == "plane":
+            geometry.plane(axes[0], model, fit._covariance)
+        else:
+            geometry.projection(axes[0], model)
         return finished(axes)
     return finished(_by_predictor(fit, kind, terms, ax, level))
 
@@ -93,12 +94,15 @@ def _by_predictor(fit: Fit, kind: str, terms: Sequence[str], ax: Any, level: flo
             effects.added_variable(panel, model, found, column)
     else:
         curves = [views.effect(model, covariance, name, level) for name in shown]
-        found = {} if kind == "effects" else views.partial_residuals(model, curves)
-        for k, (panel, own) in enumerate(zip(axes, curves, strict=True)):
-            effects.partial_residual(panel, model, own, found, k) if found else effects.effect(
-                panel, model, own
-            )
-        title = "Partial residuals" if found else "Effects, others held fixed"
+        if kind == "effects":
+            found = views.rug(model, [own.name for own in curves if not own.levels])
+            title = "Effects, others held fixed"
+            for panel, own in zip(axes, curves, strict=True):
+                effects.effect(panel, model, own, found.get(f"x {own.name}"))
+        else:
+            found, title = views.partial_residuals(model, curves), "Partial residuals"
+            for k, (panel, own) in enumerate(zip(axes, curves, strict=True)):
+                effects.partial_residual(panel, model, own, found, k)
         title += f" ({short(100 * level)}% bands, {covariance.kind})"
     if ax is None:
         more = f": the first {len(shown)} of {len(names)}" * (len(shown) < len(names))

@@ -19,10 +19,8 @@ from linmod.stats.distributions import f_p_value
 from linmod.stats.wording import p_clause
 
 CURVE_SHARE = 0.05  # of the residual variance, from which a missed shape does harm
-_CROSSED, _CROSSED_LEVELS = (
-    8,
-    12,
-)  # the predictors that are tried in pairs, and the most levels of a factor among them
+_CROSSED = 8  # the predictors that are tried in pairs
+_CROSSED_LEVELS = 12  # the most levels of a factor among them
 
 
 class _Shape(NamedTuple):
@@ -40,7 +38,7 @@ def _shapes(found: Residuals) -> Iterator[_Shape]:
     formula = model.design.formula
 
     def refit(advice: str, changed: Formula) -> tuple[str, str]:
-        return advice, refit_code(model, found.covariance, changed.keeping(changed.terms))
+        return advice, refit_code(model, found.covariance, changed.suggesting(changed.terms))
 
     if model.solution.constant is None:
         advice = partial(refit, "Add an intercept.", replace(formula, intercept=True))
@@ -112,7 +110,11 @@ def linearity(found: Residuals) -> tuple[Verdict, Residuals]:
         return Verdict(level, f"The residuals show no missed curve or interaction ({chance})."), found
     evidence = f"{shape.name} would explain {share:.1%} of the residual variance ({chance})."
     if share < CURVE_SHARE:
-        return Verdict(level, f"{evidence} That is too little to matter."), found
+        small = (
+            "Predictions would barely change" if share > CURVE_SHARE / 2 else "That is too little to matter"
+        )
+        advice = shape.advice() if share > CURVE_SHARE / 2 else ()
+        return Verdict(level, f"{evidence} {small}.", "", *advice), found
     directions, e = (
         np.pad(found.directions, [(0, 0), (0, added.shape[1])]),
         found.e - added @ (found.e @ added),
@@ -143,4 +145,4 @@ def _curve_advice(found: Residuals, node: Node | None) -> tuple[str, str]:
         if all(own.isdisjoint(names_in(term)) for term in others)
         else [*formula.terms, (parse(f"I(({node.text})^2)"),)]
     )
-    return f"Let {inner.label} bend.", refit_code(found.model, found.covariance, formula.keeping(kept))
+    return f"Let {inner.label} bend.", refit_code(found.model, found.covariance, formula.suggesting(kept))

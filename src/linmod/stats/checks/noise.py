@@ -11,6 +11,7 @@ from linmod.formula.syntax import parse
 from linmod.sources.keys import distinct
 from linmod.stats.checks.residuals import RUN, Residuals, axis_label, beyond
 from linmod.stats.checks.verdict import Verdict, graded, refit_code
+from linmod.stats.clusters import FEW_CLUSTERS
 from linmod.stats.diagnostics import shapiro
 from linmod.stats.distributions import f_p_value, normal_quantile, t_critical, t_p_value
 from linmod.stats.wording import p_clause
@@ -43,7 +44,10 @@ def independence(found: Residuals) -> Verdict:
     level = graded(p_value, factor >= SE_RATIO)
     evidence = f"Neighbouring residuals have a correlation of {whole[0]:.2f} ({p_clause(whole[1])})."
     if level == "ok":
-        handled = " The clustered errors allow for that." * (whole[1] < 0.01 and bool(covariance.cluster))
+        handled = ""
+        if whole[1] < 0.01 and covariance.cluster:
+            few = ", though only roughly with so few clusters" if covariance.df + 1 < FEW_CLUSTERS else ""
+            handled = f" The clustered errors allow for that{few}."
         return Verdict(level, f"{evidence}{handled} {limit}")
     if factor < SE_RATIO:
         return Verdict(level, f"{evidence} That is too little to matter. {limit}")
@@ -93,7 +97,7 @@ def normality(found: Residuals) -> Verdict:
         and found.model.range_of(formula.response.value)[0] > 0
     ):
         logged = replace(formula, response=parse(f"log({formula.response.text})"))
-        code = refit_code(found.model, found.covariance, logged.keeping(formula.terms))
+        code = refit_code(found.model, found.covariance, logged.suggesting(formula.terms))
     advice = "Look at the most extreme rows, or transform the response."
     if harmful:
         return Verdict(level, f"{evidence} {tails}", "only the intervals and p-values", advice, code)

@@ -37,7 +37,11 @@ def collinearity(model: Model, covariance: Covariance) -> Verdict:
                 evidence = (
                     f"{design.names[column]} is an exact combination of {listing(others, quote=False)}."
                 )
-                return _drop(model, covariance, t, evidence)
+                found = _drop(model, covariance, t, evidence)
+                if not len(estimated[t]):
+                    return found
+                advice = "Merge the levels that coincide, or judge each term by what it adds to the others."
+                return found._replace(advice=advice, code="fit.anova()")
     coordinates, factors = column_coordinates(model), {}
     for t, own in enumerate(estimated):
         strangers = [columns for u, columns in enumerate(estimated) if variables[t].isdisjoint(variables[u])]
@@ -70,7 +74,7 @@ def _drop(model: Model, covariance: Covariance, t: int, evidence: str) -> Verdic
         evidence,
         "the separate estimates, but not the predictions",
         "Test the overlapping terms together, combine them, or drop one if the question allows.",
-        refit_code(model, covariance, formula.keeping(rest)),
+        refit_code(model, covariance, formula.suggesting(rest)),
     )
 
 
