@@ -17,6 +17,7 @@ from linmod.core.lanes import (
     add_bits,
     fma,
     gather,
+    integer,
     least,
     load,
     madd,
@@ -24,6 +25,7 @@ from linmod.core.lanes import (
     prefetch,
     splat,
     store,
+    transpose,
 )
 from linmod.core.wide import Array
 
@@ -136,6 +138,7 @@ def add_by_code(
     """out[code, :, k] = the sum of weight * z[pairs[k, 0]] * z[pairs[k, 1]], and, given room, its error.
     With no pairs, of weight * z[k]."""
     pitch, terms = z.strides[0], _address(z) + (1 + len(columns)) * z.strides[0] * bool(len(pairs))
+    tile, down, last = _address(z[-1]), out.strides[0], np.uintp(len(codes) - 1)
     for start in range(0, len(codes), RUN):
         count = min(RUN, len(codes) - start)
         pack(columns, centres, weights[:0] if len(pairs) else weights, start, count, z, facts)
@@ -144,17 +147,19 @@ def add_by_code(
             left, right = _address(z) + pairs[k, 0] * pitch, _address(z) + pairs[k, 1] * pitch
             for i in range(0, 8 * count, _STEP):
                 store(terms + k * pitch + i, load(scale + i) * load(left + i) * load(right + i))
-        for i in range(count):
-            cell = _address(out) + codes[start + i] * out.strides[0]
-            later = _address(out) + codes[min(start + i + 16, len(codes) - 1)] * out.strides[0]
+        for i in range(0, count, LANES):
             for k in range(0, out.shape[2], LANES):
-                values = gather(terms + k * pitch + 8 * i, pitch)
-                prefetch(later + 8 * k)
-                if out.shape[1] == 2:
-                    prefetch(later + out.strides[1] + 8 * k)
-                    _add_to(cell + 8 * k, out.strides[1], values)
-                else:
-                    store(cell + 8 * k, load(cell + 8 * k) + values)
+                transpose(terms + k * pitch + 8 * i, pitch, tile, _STEP)
+                for r in range(min(LANES, count - i)):
+                    row, first = np.uintp(start + i + r), _address(out) + 8 * k
+                    cell, values = first + codes[row] * down, load(tile + r * _STEP)
+                    later = first + codes[min(row + np.uintp(16), last)] * down
+                    prefetch(later)
+                    if out.shape[1] == 2:
+                        prefetch(later + out.strides[1])
+                        _add_to(cell, out.strides[1], values)
+                    else:
+                        store(cell, load(cell) + values)
 
 
 @compiled
@@ -206,26 +211,25 @@ def exact_sums(columns: Array, factors: Array, size: int, z: Array, facts: Array
 
 @compiled
 def less_by_code(
-    columns: Array, centres: Array, tables: Array, codes: Array, z: Array, facts: Array, out: Array
+    columns: Array, centres: Array, tables: Array, codes: Array, size: int, z: Array, facts: Array, out: Array
 ) -> None:
-    """out[:, i] = z[1:, i] less the row codes[k, i] of each table k, which has room to spare at its end."""
-    width, pitch, picked = len(columns), z.strides[0], np.zeros((RUN + LANES, LANES))
-    for start in range(0, codes.shape[1], RUN):
-        count = min(RUN, codes.shape[1] - start)
+    """out[:, i] = z[1:, i] less the row codes[k][i] of each table k, which has room to spare at its end.
+    The rows are summed side by side in the last LANES rows of z, and turned to lie as the columns do."""
+    width, pitch, picked, tile = len(columns), z.strides[0], _address(z[-LANES]), _address(z[-LANES - 1])
+    for start in range(0, size, RUN):
+        count = min(RUN, size - start)
         pack(columns, centres, centres[:0], start, count, z, facts)
         for first in range(0, width, LANES):
             for k in range(len(tables)):
-                table, own = tables[k, 0] + 8 * first, codes[k, start : start + count]
+                table, own = tables[k, 0] + 8 * first, codes[k, 0] + 8 * start
                 for i in range(count):
-                    at, values = _address(picked) + i * _STEP, load(table + 8 * width * own[i])
+                    at, values = picked + i * _STEP, load(table + 8 * width * integer(own + 8 * i))
                     store(at, load(at) + values if k else values)
-            for j in range(first, min(first + LANES, width)):
-                source, target = _address(z) + (1 + j) * pitch, _address(out) + j * out.strides[0] + 8 * start
-                for i in range(0, count, LANES):
-                    store(
-                        target + 8 * i,
-                        load(source + 8 * i) - gather(_address(picked) + i * _STEP + 8 * (j - first), _STEP),
-                    )
+            for i in range(0, count, LANES):
+                transpose(picked + i * _STEP, _STEP, tile, _STEP)
+                for j in range(first, min(first + LANES, width)):
+                    left = load(_address(z) + (1 + j) * pitch + 8 * i) - load(tile + (j - first) * _STEP)
+                    store(_address(out) + j * out.strides[0] + 8 * (start + i), left)
 
 
 @compiled

@@ -34,14 +34,14 @@ _V, _ADDRESS = Lanes(), types.int64
 
 
 def _operation(signature: Any, emit: Callable[..., Any]) -> Any:
-    """An intrinsic of one to three arguments, whose code is emit(builder, *arguments)."""
+    """An intrinsic of one to four arguments, whose code is emit(builder, *arguments)."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         result = emit(builder, *arguments)
         return context.get_dummy_value() if signature.return_type == types.void else result
 
     typed = signature, generate
-    forms = (lambda _, a: typed, lambda _, a, b: typed, lambda _, a, b, c: typed)
+    forms = (lambda _, a: typed, lambda _, a, b: typed, lambda _, a, b, c: typed, lambda _, a, b, c, d: typed)
     return intrinsic(forms[len(signature.args) - 1])
 
 
@@ -66,6 +66,24 @@ def _gather(builder: Any, address: Any, step: Any) -> Any:
     return _built(builder, lambda i: builder.load(_at(builder, places[i], ir.DoubleType())))
 
 
+def _transpose(builder: Any, source: Any, pitch: Any, target: Any, target_pitch: Any) -> None:
+    """A square of LANES vectors. Each round swaps the off-diagonal blocks of one size."""
+
+    def place(first: Any, step: Any, i: int) -> Any:
+        return _at(builder, builder.add(first, builder.mul(step, step.type(i))))
+
+    rows = [builder.load(place(source, pitch, i), align=8) for i in range(LANES)]
+    for size in (1, 2, 4)[: LANES.bit_length() - 1]:
+        picks = [j + (LANES - size if j & size else 0) for j in range(LANES)]
+        masks = [ir.VectorType(_INT, LANES)([j + shift for j in picks]) for shift in (0, size)]
+        rows = [
+            builder.shuffle_vector(rows[i & ~size], rows[i | size], masks[bool(i & size)])
+            for i in range(LANES)
+        ]
+    for i, row in enumerate(rows):
+        builder.store(row, place(target, target_pitch, i), align=8)
+
+
 def _prefetch(builder: Any, address: Any) -> None:
     place = _at(builder, address, ir.IntType(8))
     _call(builder, "llvm.prefetch.p0", ir.VoidType(), place, _INT(0), _INT(2), _INT(1))  # read, into L2
@@ -77,8 +95,10 @@ def _add_bits(builder: Any, a: Any, b: Any) -> Any:
 
 splat = _operation(_V(types.float64), lambda b, x: _built(b, lambda _: x))
 load = _operation(_V(_ADDRESS), lambda b, at: b.load(_at(b, at), align=8))
+integer = _operation(types.int64(_ADDRESS), lambda b, at: b.load(_at(b, at, ir.IntType(64))))
 gather = _operation(_V(_ADDRESS, _ADDRESS), _gather)
 store = _operation(types.void(_ADDRESS, _V), lambda b, at, x: b.store(x, _at(b, at), align=8))
+transpose = _operation(types.void(*[_ADDRESS] * 4), _transpose)
 prefetch = _operation(types.void(_ADDRESS), _prefetch)
 least = _operation(_V(_V, _V), lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
 most = _operation(_V(_V, _V), lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))

@@ -167,7 +167,7 @@ def add_by_code(
         from linmod.core import kernels
 
         out = _aligned(cells, 1 + compensated, -(-len(pairs) // kernels.LANES) * kernels.LANES)
-        buffers = _buffers(len(columns), len(columns) + 1 + out.shape[2])
+        buffers = _buffers(len(columns), len(columns) + 2 + out.shape[2])
         codes = np.require(codes, np.intp, ["C", "W"])
         products = pairs[:0] if pairs.tolist() == [[0, j] for j in range(len(columns) + 1)] else pairs
         kernels.add_by_code(_addresses(columns), centres, _padded(weights), products, codes, *buffers, out)
@@ -202,12 +202,14 @@ def less_by_code(
     if large:
         from linmod.core import kernels
 
-        out, buffers = np.empty((len(columns), size + _ROOM)), _buffers(len(columns), len(columns) + 1)
-        tables = [table.ravel() for table in tables]
-        picks = np.array(codes, np.intp)
-        kernels.less_by_code(
-            _addresses(columns), np.ascontiguousarray(centres), _addresses(tables), picks, *buffers, out
+        out = np.empty((len(columns), size + _ROOM))
+        buffers = _buffers(len(columns), len(columns) + 2 + kernels.LANES)
+        tables, codes = (
+            [table.ravel() for table in tables],
+            [np.ascontiguousarray(c, np.int64) for c in codes],
         )
+        addresses = _addresses(columns), np.ascontiguousarray(centres), _addresses(tables), _addresses(codes)
+        kernels.less_by_code(*addresses, size, *buffers, out)
         return out[:, :size]
     left = shifted(columns, centres, size)[1:]
     for table, own in zip(tables, codes, strict=True):

@@ -229,9 +229,14 @@ def factorize(column: Column) -> tuple[Array, Column]:
     if isinstance(series.dtype, pl.Enum):
         codes, used = factorize(series.to_physical())
         return codes, series.dtype.categories.gather(used)
+    if series.dtype == pl.Categorical:
+        codes, used = factorize(series.to_physical())
+        examples = np.empty(len(used) + 1, np.intp)
+        examples[codes] = np.arange(len(codes))
+        return codes, series.gather(examples[:-1]).cast(pl.String)
     if series.dtype.is_float():
         series = series.fill_nan(None).replace(-0.0, 0.0)
-    elif series.dtype in (pl.Categorical, pl.Null):
+    elif series.dtype == pl.Null:
         series = series.cast(pl.String)
     if len(series) < _FEW and series.dtype != pl.Datetime:
         positions: dict[Any, int] = {None: -1}

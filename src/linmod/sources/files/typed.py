@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from functools import partial
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
 
-from linmod.core.threads import ordered_map
 from linmod.errors import import_extra, listing
 from linmod.formula.values import label_of
 from linmod.sources.columns import from_arrow
 from linmod.sources.files.table import Chunk, Hint, Options, Table
 
 _ROWS = 2**17
-_MOST_CELLS = 2**22  # a larger row group is read in parts
+_LEAST_CELLS, _MOST_CELLS = 2**19, 2**22  # smaller row groups are joined, and larger ones read in parts
 
 
 class _Typed(Table):
@@ -41,32 +39,27 @@ class Parquet(_Typed):
 
         super().__init__(path, label, options)
         with pq.ParquetFile(path) as file:
-            self.metadata, self.names, self.size = (
-                file.metadata,
-                file.schema_arrow.names,
-                file.metadata.num_rows,
-            )
+            self.metadata, self.names = file.metadata, file.schema_arrow.names
+        self.size = self.metadata.num_rows
 
     def _open(self) -> Any:
         import pyarrow.parquet as pq
 
         return pq.ParquetFile(self.path, metadata=self.metadata, buffer_size=2**20, pre_buffer=False)
 
-    def _group(self, names: list[str], groups: list[int]) -> pl.DataFrame:
-        with self._open() as file:
-            return from_arrow(file.read_row_groups(groups, names, use_threads=False))
-
     def frames(self, names: list[str]) -> Iterator[pl.DataFrame]:
+        """Polars decompresses faster, but only Arrow can read a row group in parts."""
         sizes = [self.metadata.row_group(i).num_rows for i in range(self.metadata.num_row_groups)]
-        if max(sizes, default=0) * len(names) > _MOST_CELLS:
-            with self._open() as file:
-                rows = max(min(_ROWS, _MOST_CELLS // len(names)), 1000)
-                for group in range(len(sizes)):
-                    yield from map(from_arrow, file.iter_batches(rows, [group], names))
-        else:
-            step = max(_ROWS // 4 // max(sizes, default=1), 1) if any(sizes) else 1
-            groups = [list(range(i, min(i + step, len(sizes)))) for i in range(0, len(sizes), step)]
-            yield from ordered_map(partial(self._group, names), groups)
+        if len(sizes) > 1 and max(sizes) * len(names) <= _MOST_CELLS:
+            query = pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
+            query = query.select(pl.nth([self.names.index(name) for name in names]))
+            few = sum(sizes) // len(sizes) * len(names) < _LEAST_CELLS
+            yield from query.collect_batches(chunk_size=_LEAST_CELLS // len(names) + 1 if few else None)
+            return
+        rows = max(min(_ROWS, _MOST_CELLS // len(names)), 1000)
+        with self._open() as file:
+            for group in range(len(sizes)):
+                yield from map(from_arrow, file.iter_batches(rows, [group], names))
 
     def sample(self, name: str) -> pl.Series:
         with self._open() as file:
