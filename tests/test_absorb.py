@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import linmod
 from linmod import LinmodError, LinmodWarning
-from linmod.core import effects
+from linmod.core.effects import equations
 
 
 @pytest.fixture(scope="module")
@@ -163,7 +163,7 @@ def test_what_would_be_wrong_is_refused(panel, monkeypatch, tmp_path):
         with pytest.raises(LinmodError, match="absorbed"):
             call()
     fit.report(tmp_path / "report.html")
-    monkeypatch.setattr(effects, "MOST_ITERATIONS", 1)
+    monkeypatch.setattr(equations, "MOST_ITERATIONS", 1)
     with pytest.raises(LinmodError, match="did not converge"):
         linmod.fit("y ~ x | worker + firm", panel)
 

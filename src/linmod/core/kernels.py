@@ -30,14 +30,14 @@ from linmod.core.lanes import (
 from linmod.core.wide import Array
 
 RUN = 256  # rows in the buffer
-_STEP = 8 * LANES  # bytes in a vector
+STEP = 8 * LANES  # bytes in a vector
 _GATHERED = 64  # rows taken at once from row-major input, whose cache lines serve many columns
 
 two_sum = inlined(wide.two_sum)
 
 
 @inlined
-def _address(array: Array) -> Any:
+def address(array: Array) -> Any:
     return np.int64(array.ctypes.data)
 
 
@@ -60,17 +60,17 @@ def pack(
 ) -> None:
     """z[0] = 1 and z[1 + j] = column j - centres[j], times `roots` if there are any, then zeros
     to the end of the vector. facts[j] gathers the least and greatest values and the sum of bits."""
-    first, pitch, whole = _address(z), z.strides[0], count - count % LANES
+    first, pitch, whole = address(z), z.strides[0], count - count % LANES
     for i in range(0, count, LANES):
-        store(first + 8 * i, load(_address(roots) + 8 * (start + i)) if len(roots) else splat(1.0))
+        store(first + 8 * i, load(address(roots) + 8 * (start + i)) if len(roots) else splat(1.0))
     for i in range(count, whole + LANES):
         z[0, i] = 0.0
     span = count if len(columns) == 0 or columns[0, 1] == 8 else _GATHERED
     for begin in range(0, count, span):
         for j in range(len(columns)):
             stride, centre, out = columns[j, 1], splat(centres[j]), first + pitch * (1 + j)
-            at, seen = columns[j, 0] + stride * start, _address(facts) + j * facts.strides[0]
-            low, high, bits = load(seen), load(seen + _STEP), load(seen + 2 * _STEP)
+            at, seen = columns[j, 0] + stride * start, address(facts) + j * facts.strides[0]
+            low, high, bits = load(seen), load(seen + STEP), load(seen + 2 * STEP)
             # Contiguous columns fetch their own next run; row-major ones share out the next rows.
             ahead = (
                 at + 8 * count
@@ -83,15 +83,15 @@ def pack(
                 low, high, bits = least(low, values), most(high, values), add_bits(bits, values)
                 store(out + 8 * i, (values - centre) * load(first + 8 * i))
             if whole < count <= begin + span:
-                values = _read_last(at + stride * whole, stride, count - whole, seen + 3 * _STEP)
+                values = _read_last(at + stride * whole, stride, count - whole, seen + 3 * STEP)
                 low, high = least(low, values), most(high, values)
                 for i in range(count - whole, LANES):
                     facts[j, 3, i] = 0.0
-                bits = add_bits(bits, load(seen + 3 * _STEP))
+                bits = add_bits(bits, load(seen + 3 * STEP))
                 store(out + 8 * whole, (values - centre) * load(first + 8 * whole))
             store(seen, low)
-            store(seen + _STEP, high)
-            store(seen + 2 * _STEP, bits)
+            store(seen + STEP, high)
+            store(seen + 2 * STEP, bits)
 
 
 @inlined
@@ -111,17 +111,17 @@ def gram(columns: Array, centres: Array, roots: Array, size: int, z: Array, fact
         pack(columns, centres, roots, start, count, z, facts)
         for a in range(0, len(z), 3):
             for b in range(a, len(z), 3):
-                left, right = _address(z) + a * pitch, _address(z) + b * pitch
+                left, right = address(z) + a * pitch, address(z) + b * pitch
                 s00 = s01 = s02 = s10 = s11 = s12 = s20 = s21 = s22 = splat(0.0)
-                for i in range(0, 8 * count, _STEP):
+                for i in range(0, 8 * count, STEP):
                     b0, b1, b2 = load(right + i), load(right + pitch + i), load(right + 2 * pitch + i)
                     a0, a1, a2 = load(left + i), load(left + pitch + i), load(left + 2 * pitch + i)
                     s00, s01, s02 = madd(a0, b0, s00), madd(a0, b1, s01), madd(a0, b2, s02)
                     s10, s11, s12 = madd(a1, b0, s10), madd(a1, b1, s11), madd(a1, b2, s12)
                     s20, s21, s22 = madd(a2, b0, s20), madd(a2, b1, s21), madd(a2, b2, s22)
-                corner = _address(out) + a * down + b * 2 * _STEP
+                corner = address(out) + a * down + b * 2 * STEP
                 for k, total in enumerate((s00, s01, s02, s10, s11, s12, s20, s21, s22)):
-                    _add_to(corner + k // 3 * down + k % 3 * 2 * _STEP, _STEP, total)
+                    _add_to(corner + k // 3 * down + k % 3 * 2 * STEP, STEP, total)
 
 
 @compiled
@@ -137,22 +137,22 @@ def add_by_code(
 ) -> None:
     """out[code, :, k] = the sum of weight * z[pairs[k, 0]] * z[pairs[k, 1]], and, given room, its error.
     With no pairs, of weight * z[k]."""
-    pitch, terms = z.strides[0], _address(z) + (1 + len(columns)) * z.strides[0] * bool(len(pairs))
-    tile, down, last = _address(z[-1]), out.strides[0], np.uintp(len(codes) - 1)
+    pitch, terms = z.strides[0], address(z) + (1 + len(columns)) * z.strides[0] * bool(len(pairs))
+    tile, down, last = address(z[-1]), out.strides[0], np.uintp(len(codes) - 1)
     for start in range(0, len(codes), RUN):
         count = min(RUN, len(codes) - start)
         pack(columns, centres, weights[:0] if len(pairs) else weights, start, count, z, facts)
-        scale = _address(weights) + 8 * start if len(weights) else _address(z)
+        scale = address(weights) + 8 * start if len(weights) else address(z)
         for k in range(len(pairs)):
-            left, right = _address(z) + pairs[k, 0] * pitch, _address(z) + pairs[k, 1] * pitch
-            for i in range(0, 8 * count, _STEP):
+            left, right = address(z) + pairs[k, 0] * pitch, address(z) + pairs[k, 1] * pitch
+            for i in range(0, 8 * count, STEP):
                 store(terms + k * pitch + i, load(scale + i) * load(left + i) * load(right + i))
         for i in range(0, count, LANES):
             for k in range(0, out.shape[2], LANES):
-                transpose(terms + k * pitch + 8 * i, pitch, tile, _STEP)
+                transpose(terms + k * pitch + 8 * i, pitch, tile, STEP)
                 for r in range(min(LANES, count - i)):
-                    row, first = np.uintp(start + i + r), _address(out) + 8 * k
-                    cell, values = first + codes[row] * down, load(tile + r * _STEP)
+                    row, first = np.uintp(start + i + r), address(out) + 8 * k
+                    cell, values = first + codes[row] * down, load(tile + r * STEP)
                     later = first + codes[min(row + np.uintp(16), last)] * down
                     prefetch(later)
                     if out.shape[1] == 2:
@@ -174,20 +174,20 @@ def project(
     for start in range(0, size, RUN):
         count = min(RUN, size - start)
         pack(columns, centres, centres[:0], start, count, z, facts)
-        for i in range(0, 8 * count, 4 * _STEP):
+        for i in range(0, 8 * count, 4 * STEP):
             q0 = q1 = q2 = q3 = splat(0.0)
             for k in range(len(factors)):
                 s0 = s1 = s2 = s3 = splat(0.0)
                 for j in range(max(k - 1, 0), len(z)):
-                    factor, at = splat(factors[k, j]), _address(z) + j * pitch + i
-                    s0, s1 = madd(factor, load(at), s0), madd(factor, load(at + _STEP), s1)
-                    s2, s3 = madd(factor, load(at + 2 * _STEP), s2), madd(factor, load(at + 3 * _STEP), s3)
+                    factor, at = splat(factors[k, j]), address(z) + j * pitch + i
+                    s0, s1 = madd(factor, load(at), s0), madd(factor, load(at + STEP), s1)
+                    s2, s3 = madd(factor, load(at + 2 * STEP), s2), madd(factor, load(at + 3 * STEP), s3)
                 if k:
                     q0, q1, q2, q3 = madd(s0, s0, q0), madd(s1, s1, q1), madd(s2, s2, q2), madd(s3, s3, q3)
                 if k == 0 or k == len(factors) - 1:
-                    at = _address(out) + min(k, 1) * out.strides[0] + 8 * start + i
+                    at = address(out) + min(k, 1) * out.strides[0] + 8 * start + i
                     for n, values in enumerate((q0, q1, q2, q3) if k else (s0, s1, s2, s3)):
-                        store(at + n * _STEP, values)
+                        store(at + n * STEP, values)
 
 
 @compiled
@@ -199,14 +199,14 @@ def exact_sums(columns: Array, factors: Array, size: int, z: Array, facts: Array
         pack(columns, centres, centres[:0], start, count, z, facts)
         for k in range(len(factors)):
             used = np.flatnonzero(factors[k])
-            for i in range(0, 8 * count, _STEP):
+            for i in range(0, 8 * count, STEP):
                 high = low = splat(0.0)
                 for j in used:
-                    factor, values = splat(factors[k, j]), load(_address(z) + j * pitch + i)
+                    factor, values = splat(factors[k, j]), load(address(z) + j * pitch + i)
                     product = factor * values
                     high, error = two_sum(high, product)
                     low = low + (error + fma(factor, values, splat(0.0) - product))
-                store(_address(out) + k * out.strides[0] + 8 * start + i, high + low)
+                store(address(out) + k * out.strides[0] + 8 * start + i, high + low)
 
 
 @compiled
@@ -215,7 +215,7 @@ def less_by_code(
 ) -> None:
     """out[:, i] = z[1:, i] less the row codes[k][i] of each table k, which has room to spare at its end.
     The rows are summed side by side in the last LANES rows of z, and turned to lie as the columns do."""
-    width, pitch, picked, tile = len(columns), z.strides[0], _address(z[-LANES]), _address(z[-LANES - 1])
+    width, pitch, picked, tile = len(columns), z.strides[0], address(z[-LANES]), address(z[-LANES - 1])
     for start in range(0, size, RUN):
         count = min(RUN, size - start)
         pack(columns, centres, centres[:0], start, count, z, facts)
@@ -223,37 +223,10 @@ def less_by_code(
             for k in range(len(tables)):
                 table, own = tables[k, 0] + 8 * first, codes[k, 0] + 8 * start
                 for i in range(count):
-                    at, values = picked + i * _STEP, load(table + 8 * width * integer(own + 8 * i))
+                    at, values = picked + i * STEP, load(table + 8 * width * integer(own + 8 * i))
                     store(at, load(at) + values if k else values)
             for i in range(0, count, LANES):
-                transpose(picked + i * _STEP, _STEP, tile, _STEP)
+                transpose(picked + i * STEP, STEP, tile, STEP)
                 for j in range(first, min(first + LANES, width)):
-                    left = load(_address(z) + (1 + j) * pitch + 8 * i) - load(tile + (j - first) * _STEP)
-                    store(_address(out) + j * out.strides[0] + 8 * (start + i), left)
-
-
-@compiled
-def tabulate(rows: Array, columns: Array, weights: Array, out: Array) -> None:
-    """out[rows[i], columns[i]] += weights[i]. No columns means 0, and no weights 1."""
-    for i in range(len(rows)):
-        out[np.uintp(rows[i]), np.uintp(columns[i] if len(columns) else 0)] += (
-            weights[i] if len(weights) else 1.0
-        )
-
-
-@compiled
-def sparse_times(starts: Array, places: Array, values: Array, columns: Array, out: Array) -> None:
-    """out = A @ columns for a square A in CSR form. Two running sums hide the latency."""
-    pitch = columns.strides[0]
-    for k in range(0, pitch, _STEP):
-        first = _address(columns) + k
-        for i in range(len(out)):
-            even = odd = splat(0.0)
-            at, end = np.uintp(starts[i]), np.uintp(starts[i + 1])
-            while at < end:
-                even = madd(splat(values[at]), load(first + pitch * places[at]), even)
-                at += np.uintp(1)
-                if at < end:
-                    odd = madd(splat(values[at]), load(first + pitch * places[at]), odd)
-                at += np.uintp(1)
-            store(_address(out) + k + i * pitch, even + odd)
+                    left = load(address(z) + (1 + j) * pitch + 8 * i) - load(tile + (j - first) * STEP)
+                    store(address(out) + j * out.strides[0] + 8 * (start + i), left)

@@ -8,7 +8,7 @@ and a small input never waits for Numba to load.
 from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from linmod.core.wide import Array, matmul
 
 LARGE = 2**22  # numbers in an input from which compiled kernels pay for their loading
 _IN_CACHE = 2**16  # numbers whose temporaries in double-double stay in the cache
-MANY_CODES = 2**19  # the same, for the cells of absorbed effects
 _WIDE = 40  # columns from which BLAS beats the register tiles
 _BLAS_ROWS = 1024  # rows handed to BLAS at once
 _ROOM = 32  # values that a kernel may write past the last row
@@ -54,7 +53,7 @@ def _addresses(columns: Columns) -> Array:
     return np.array(found, np.int64).reshape(-1, 2)
 
 
-def _aligned(*shape: int) -> Array:
+def aligned(*shape: int) -> Array:
     """Zeros that start on a cache line."""
     memory = np.zeros(prod(shape) + 8)
     skip = -memory.ctypes.data % 64 // 8
@@ -65,9 +64,9 @@ def _buffers(columns: int, rows: int, run: int = 0) -> tuple[Array, Array]:
     """A kernel's `z` and `facts`. The odd length keeps z's rows out of each other's cache sets."""
     from linmod.core.kernels import LANES, RUN
 
-    facts = _aligned(columns, 5, LANES)
+    facts = aligned(columns, 5, LANES)
     facts[:, 0], facts[:, 1] = np.inf, -np.inf
-    return _aligned(rows, (run or RUN) + 8), facts
+    return aligned(rows, (run or RUN) + 8), facts
 
 
 def _padded(weights: Array | None) -> Array:
@@ -134,7 +133,7 @@ def _compiled_moments(columns: Columns, centres: Array, roots: Array | None, siz
     width, arguments = len(columns) + 1, (_addresses(columns), centres, _padded(roots))
     if width < _WIDE:
         z, facts = _buffers(len(columns), -(-width // 3) * 3)
-        lanes = _aligned(len(z), len(z), 2 * kernels.LANES)
+        lanes = aligned(len(z), len(z), 2 * kernels.LANES)
         kernels.gram(*arguments, size, z, facts, lanes)
         gram = lanes.sum(axis=2)[:width, :width]
         gram = np.where(_upper(width), gram, gram.T)
@@ -166,7 +165,7 @@ def add_by_code(
     if large or len(codes) * len(pairs) > 8 * LARGE:
         from linmod.core import kernels
 
-        out = _aligned(cells, 1 + compensated, -(-len(pairs) // kernels.LANES) * kernels.LANES)
+        out = aligned(cells, 1 + compensated, -(-len(pairs) // kernels.LANES) * kernels.LANES)
         buffers = _buffers(len(columns), len(columns) + 2 + out.shape[2])
         codes = np.require(codes, np.intp, ["C", "W"])
         products = pairs[:0] if pairs.tolist() == [[0, j] for j in range(len(columns) + 1)] else pairs
@@ -217,20 +216,6 @@ def less_by_code(
     return left
 
 
-def tabulate(rows: Array, columns: Array | None, shape: tuple[int, int], weights: Array | None) -> Array:
-    """The total weight in each cell of one or two sets of codes."""
-    if len(rows) > MANY_CODES:
-        from linmod.core import kernels
-
-        table = np.zeros(shape)
-        kernels.tabulate(
-            rows, rows[:0] if columns is None else columns, _NONE if weights is None else weights, table
-        )
-        return table
-    cells = rows if columns is None else rows * np.intp(shape[1]) + columns
-    return np.bincount(cells, weights, prod(shape)).astype(float, copy=False).reshape(shape)
-
-
 def project(columns: Columns, centres: Array, factors: Array, size: int, large: bool) -> tuple[Array, Array]:
     """factors[0] @ Z, and the sum of (factors[k] @ Z)^2 over the other k, which are upper triangular."""
     if large and (len(columns) < _WIDE or len(factors) == 1):
@@ -255,15 +240,3 @@ def exact_sums(columns: Columns, factors: Array, size: int, large: bool) -> Arra
     rows = shifted(columns, np.zeros(len(columns)), size)
     pieces = np.array_split(rows, 1 + rows.size // _IN_CACHE, axis=1)
     return np.hstack([matmul(piece.T, factors.T).high.T for piece in pieces])
-
-
-def sparse_times(matrix: Any, columns: Array, large: bool) -> Array:
-    """A SciPy CSR matrix times some columns."""
-    if not large:
-        return matrix @ columns
-    from linmod.core import kernels
-
-    padded, out = _aligned(2, len(columns), -(-columns.shape[1] // kernels.LANES) * kernels.LANES)
-    padded[:, : columns.shape[1]] = columns
-    kernels.sparse_times(matrix.indptr, matrix.indices, matrix.data, padded, out)
-    return out[:, : columns.shape[1]]

@@ -16,7 +16,7 @@ from linmod.formula.terms import Formula
 from linmod.passes.reread import changed
 from linmod.passes.sample import Sample, Selector
 from linmod.sources.base import Batch
-from linmod.sources.columns import factorize, level_names, take
+from linmod.sources.columns import Column, factorize, level_names, take
 from linmod.sources.index import Index
 from linmod.sources.keys import Keyed
 
@@ -63,9 +63,9 @@ class Absorbed:
             else sample
         )
 
-    def demeaned(self, block: Block, sample: Sample, codes: list[Array] | None = None) -> Block:
+    def demeaned(self, block: Block, sample: Sample) -> Block:
         """The working rows less their effects."""
-        codes, cells = codes or self.codes(sample), block.cells
+        codes, cells = self.codes(sample), block.cells
         if any(own.min() < 0 for own in codes):
             raise changed()
         columns, centres = block.uncentred()[1:], np.zeros(block.layout.width + 1)
@@ -77,21 +77,11 @@ class Absorbed:
     def nesting(self, sample: Sample, cluster: Sequence[str]) -> list[Keyed | None]:
         """For each effect and cluster column, their distinct pairs; None if those are known to cross,
         or if the effect is that very column."""
-        found: list[Keyed | None] = []
-        for names, index in zip(self.columns, self.indexes, strict=True):
-            for name in cluster:
-                found.append(None)
-                for rows in (
-                    () if name in names else (slice(3000), slice(None))
-                ):  # a few rows mostly settle it
-                    own, levels = factorize(index.lookup([sample.raw(n)[rows] for n in names]))
-                    (theirs, labels), home = factorize(sample.raw(name)[rows]), np.empty(len(levels), np.intp)
-                    home[own] = theirs
-                    if (home[own] != theirs).any():
-                        break
-                    if rows.stop is None:
-                        found[-1] = Keyed((levels, take(labels, home)), np.zeros((len(levels), 0)))
-        return found
+        return [
+            None if name in names else _nested(index, [sample.raw(n) for n in names], sample.raw(name))
+            for names, index in zip(self.columns, self.indexes, strict=True)
+            for name in cluster
+        ]
 
     def unnested_rank(self, cluster: Sequence[str], nesting: Sequence[Keyed | None]) -> int:
         """The parameters that count in CR1. As in fixest, an effect nested in the clusters costs none."""
@@ -131,3 +121,15 @@ class Absorbed:
             ),
             "estimate": np.concatenate(values),
         }
+
+
+def _nested(index: Index, effect: Sequence[Column], clusters: Column) -> Keyed | None:
+    """The pairs of level and cluster, unless a level is in two clusters."""
+    for rows in (slice(1000), slice(None)):  # a few rows mostly settle it
+        own, levels = factorize(index.lookup([column[rows] for column in effect]))
+        theirs, labels = factorize(clusters[rows])
+        home = np.empty(len(levels), np.intp)
+        home[own] = theirs
+        if (home[own] != theirs).any():
+            return None
+    return Keyed((levels, take(labels, home)), np.zeros((len(levels), 0)))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NoReturn
 
 import numpy as np
 
@@ -17,15 +18,13 @@ from linmod.formula.recipe import Recipe
 from linmod.passes import summary
 from linmod.passes.learn import learn
 from linmod.passes.model import Model
-from linmod.passes.reread import Reader, Rereader, Seen
+from linmod.passes.reread import Rereader
 from linmod.passes.sample import Selector, select
 from linmod.passes.summary import Account, Summary, Sums
 from linmod.sources.base import Batch, Request, Source
 
-_NUMERIC, _MEASURE = (
-    re.compile(r" *[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)? *"),
-    re.compile(r"[-+]?\d[\d.,]*( ?[^\W\d]\D{0,7}| ?°\w?| ?%)"),
-)
+_NUMERIC = re.compile(r" *[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)? *")
+_MEASURE = re.compile(r"[-+]?\d[\d.,]*( ?[^\W\d]\D{0,7}| ?°\w?| ?%)")
 _LEAST_SQUARE, _MOST_SQUARE = 1e-280, 1e280
 
 
@@ -34,12 +33,11 @@ def fit_model(recipe: Recipe, source: Source, notes: Sequence[str] = ()) -> Mode
         from linmod.passes.absorbing import fit_absorbed  # with scipy.sparse, which is slow to load
 
         return fit_absorbed(recipe, source, notes)
-    selector = partial(select, recipe)
-    learned = learn_or_refuse(recipe, source, selector)
+    learned = learn_or_refuse(recipe, source, partial(select, recipe))
     account, sums = first_pass(recipe, source, partial(summary.summarize, recipe, learned))
     design, sums = freeze(recipe, learned, account, sums)
     gram, basis, squares = starting_point(design, sums)
-    passes = Rereader(Reader(design, selector), source, Seen(account.used, sums.ranges.checksums))
+    passes = Rereader.of(design, source, account, sums.ranges)
     solver = Solver(design.p, account.nobs, squares, sums.products.dense[0, 0], design.precision, passes)
     with quiet_blas(account.rows, design.p):
         solution = solver.solve(gram, basis)
@@ -51,13 +49,13 @@ def fit_model(recipe: Recipe, source: Source, notes: Sequence[str] = ()) -> Mode
 def learn_or_refuse(recipe: Recipe, source: Source, selector: Selector) -> Learned:
     learned = learn(recipe, source, selector) if recipe.learners else {}
     if learned is None:
-        accounts = source.reduce(
-            Request(recipe.kinds, recipe.work),
-            lambda batch: summary.account_of(selector(batch)),
-            Account.merge,
-        )
-        raise no_rows(accounts)
+        refuse_no_rows(recipe, source, selector)
     return learned
+
+
+def refuse_no_rows(recipe: Recipe, source: Source, selector: Selector) -> NoReturn:
+    request = Request(recipe.kinds, recipe.work)
+    raise no_rows(source.reduce(request, lambda batch: summary.account_of(selector(batch)), Account.merge))
 
 
 def first_pass(recipe: Recipe, source: Source, work: Callable[[Batch], Summary]) -> tuple[Account, Sums]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 from linmod.core.solution import Solution
 from linmod.core.wide import Array
@@ -11,7 +11,6 @@ from linmod.errors import LinmodError
 from linmod.formula.design import Design
 from linmod.passes.absorbed import Absorbed
 from linmod.passes.reread import Reader, Rereader, Seen
-from linmod.passes.sample import select
 from linmod.passes.summary import Account, Ranges
 from linmod.sources.base import Source
 
@@ -73,11 +72,7 @@ class Model:
             )
 
     def reader(self) -> Reader:
-        recipe = self.design.recipe
-        selector = partial(select, recipe, trusted=() if self.account.missing else recipe.self_checking)
-        return Reader(
-            self.design, selector if self.absorbed is None else partial(self.absorbed.select, selector)
-        )
+        return Reader.of(self.design, self.account, self.absorbed.select if self.absorbed else None)
 
     def reread(self) -> Rereader:
         if self.source is None:

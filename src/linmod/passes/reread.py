@@ -19,10 +19,12 @@ from linmod.errors import LinmodError
 from linmod.formula.design import Design
 from linmod.formula.evaluate import Scope
 from linmod.formula.values import Kind
-from linmod.passes.sample import Sample, Selector
+from linmod.passes.sample import Sample, Selector, select
+from linmod.passes.summary import Account, Ranges
 from linmod.sources.base import Batch, Request, Source, skipping_none
 
 T = TypeVar("T")
+Narrow = Callable[[Selector, Batch], Sample] | None  # picks the rows in use from the complete ones
 
 
 def changed() -> LinmodError:
@@ -43,6 +45,13 @@ class Reader:
 
     design: Design
     selector: Selector
+
+    @staticmethod
+    def of(design: Design, account: Account, narrow: Narrow) -> Reader:
+        """For the rows that the first pass used. If it found no missing value, checksums stand in for a search."""
+        recipe = design.recipe
+        selector = partial(select, recipe, trusted=() if account.missing else recipe.self_checking)
+        return Reader(design, selector if narrow is None else partial(narrow, selector))
 
     def cells(self, sample: Sample, careful: bool) -> Cells:
         scope = Scope(sample.columns, sample.size, self.design.learned, careful)
@@ -71,8 +80,13 @@ class Rereader:
     reader: Reader
     source: Source
     expected: Seen
-
     positioned: bool = False
+
+    @staticmethod
+    def of(
+        design: Design, source: Source, account: Account, ranges: Ranges, narrow: Narrow = None
+    ) -> Rereader:
+        return Rereader(Reader.of(design, account, narrow), source, Seen(account.used, ranges.checksums))
 
     def _request(self, extra: Mapping[str, Kind], width: int) -> Request:
         recipe = self.reader.design.recipe

@@ -18,8 +18,7 @@ from linmod.formula.recipe import Recipe, recipe_of
 from linmod.formula.values import NUMBER
 from linmod.passes import fitting, summary
 from linmod.passes.model import Model
-from linmod.passes.reread import Reader, Rereader, Seen
-from linmod.passes.sample import select
+from linmod.passes.reread import Rereader
 from linmod.passes.summary import Ranges
 from linmod.sources.base import Request, Source
 
@@ -97,9 +96,7 @@ def updated(model: Model, recipe: Recipe, more: Source) -> Model:
     sums = found.sums.with_levels(design.levels)
     _, own, squares = fitting.starting_point(design, sums)
     weight, added = old.weight + sums.products.dense[0, 0], sums.products.dense[0, 0]
-    rereader = Rereader(
-        Reader(design, partial(select, recipe)), more, Seen(found.account.used, sums.ranges.checksums)
-    )
+    rereader = Rereader.of(design, more, found.account, sums.ranges)
     passes = _Growing(old, _translation(model.design, design), rereader, added / weight)
     raw, centres, dense = (
         passes.stored(Basis.centred(0 * own.centres)),

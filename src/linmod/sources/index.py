@@ -53,8 +53,8 @@ class _Part:
             low, table, order = self._finder
             if table is None:  # the labels count up, one by one
                 codes = whole - low if low else whole
-                inside = codes.view(np.uint64) < len(self.values)
-                return codes if inside.all() else np.where(inside, codes, -1)
+                unsigned, count = codes.view(np.uint64), len(self.values)
+                return codes if unsigned.max(initial=0) < count else np.where(unsigned < count, codes, -1)
             if low is not None:
                 return table.take(whole - low, mode="clip")
             at = np.minimum(np.searchsorted(table, whole), len(table) - 1)

@@ -1,0 +1,1 @@
+"""Least squares on the dummies of several factors with very many levels."""
