@@ -160,12 +160,36 @@ def test_threads_share_a_fit_and_the_bits_do_not_depend_on_their_number(monkeypa
     assert large_fit().se.values() == fit.se.values()
 
 
+def in_a_fork(work):
+    context = multiprocessing.get_context("fork")
+    results = context.Queue()
+    context.Process(target=lambda: results.put(work()), daemon=True).start()
+    return results.get(timeout=60)
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:.*fork")
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
-def test_the_pool_survives_a_fork():
-    fit = large_fit()
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert pool.map_async(large_fit, [0]).get(60)[0].se.values() == fit.se.values()
+def test_a_forked_child_fits_what_is_in_memory_and_never_hangs_on_a_file(data, tmp_path, monkeypatch):
+    gappy = pl.concat([data] * 30).with_columns(pl.when(pl.col("z") > 5).then("x"))
+    pandas = gappy.to_pandas()
+    data.write_csv(path := tmp_path / "data.csv")
+
+    def in_memory():
+        fit = linmod.fit("log(y) ~ x + g", pandas, vcov="HC3")
+        absorbed = linmod.fit("y ~ x | g + firm", gappy, cluster="w")
+        results = fit, fit.predict(data, back_transform="mean"), fit.check(), absorbed, absorbed.effects()
+        return [large_fit().se.values(), *map(str, results), str(linmod.fit_by("y ~ x", gappy, ["g", "k"]))]
+
+    def from_file():
+        try:
+            return str(linmod.fit("y ~ x", path))
+        except linmod.LinmodError as error:
+            return str(error)
+
+    expected, read = in_memory(), from_file()
+    monkeypatch.setattr("linmod.sources.forks._PATIENCE", 0.5)
+    assert in_a_fork(in_memory) == expected
+    assert (found := in_a_fork(from_file)) == read or "spawn" in found
 
 
 def test_a_missing_extra_names_its_install_command():

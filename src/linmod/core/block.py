@@ -11,7 +11,7 @@ import numpy as np
 
 from linmod.core import primitives
 from linmod.core.basis import Basis
-from linmod.core.layout import Factors, Layout, Strands
+from linmod.core.layout import CROWDED, Factors, Layout, Strands
 from linmod.core.primitives import Moments
 from linmod.core.products import Products
 from linmod.core.wide import Array, Wide, rounded
@@ -44,7 +44,7 @@ class Cells:
         if not strands.unrolled:
             return products._replace(tables=self._tables(strands, seen.centres, weights)), seen
         whole = Block(self, strands.every_cell(self.levels), seen.centres)
-        if whole.is_crowded:
+        if whole.layout.is_crowded:
             columns = whole.columns()[1:]
             gram = primitives.moments(
                 list(columns), np.zeros(len(columns)), weights, self.size, self.large
@@ -53,19 +53,19 @@ class Cells:
             gram = products._replace(tables=self._tables(strands, seen.centres, weights)).gram(whole.layout)
         return products._replace(dense=gram), seen
 
+    def terms(self, strands: Strands, union: Factors, centres: Array) -> tuple[list[Array], Array]:
+        """The columns whose products the table of these factors holds, and their centres."""
+        used, centre = strands.tables[union].strands, dict(zip(strands.dense, centres.tolist(), strict=True))
+        return [self.values[s] for s in used], np.array([centre.get(s, 0.0) for s in used])
+
     def _tables(self, strands: Strands, centres: Array, weights: Array | None) -> dict[Factors, Array]:
-        centre, tables = dict(zip(strands.dense, centres.tolist(), strict=True)) if strands.sparse else {}, {}
+        tables = {}
         for union, table in strands.tables.items():
-            shape = [self.levels[f] for f in union]
-            tables[union] = primitives.add_by_code(
-                [self.values[s] for s in table.strands],
-                np.array([centre.get(s, 0.0) for s in table.strands]),
-                weights,
-                table.pairs,
-                self.cell(union),
-                prod(shape),
-                self.large,
-            ).reshape(*shape, len(table.pairs))
+            shape, terms = [self.levels[f] for f in union], self.terms(strands, union, centres)
+            sums = primitives.add_by_code(
+                *terms, weights, table.pairs, self.cell(union), prod(shape), self.large
+            )
+            tables[union] = sums.reshape(*shape, len(table.pairs))
         return tables
 
 
@@ -102,11 +102,6 @@ class Block:
         layout = Layout.plain(len(columns) + 1)
         return Block(Cells(size, [None, *columns], [], [], large), layout, np.zeros(len(columns)))
 
-    @property
-    def is_crowded(self) -> bool:
-        """Whether there are so many factors, of so few levels, that dummy columns and BLAS are faster."""
-        return self.layout.strands.unrolled and self.layout.width < 25 * len(self.layout.strands.sparse)
-
     def _dense(self) -> list[Array]:
         return [self.cells.values[s] for s in self.layout.strands.dense]
 
@@ -115,7 +110,7 @@ class Block:
         cells, layout = self.cells, self.layout
         return [
             (
-                layout.places[s].ravel()[cells.cell(layout.strands.factors[s])],
+                layout.places[s].take(cells.cell(layout.strands.factors[s])),
                 1.0 if cells.values[s] is None else cells.values[s],
             )
             for s in layout.strands.sparse
@@ -145,26 +140,24 @@ class Block:
 
     def times_and_norms(self, vector: Array, form: Form | None) -> tuple[Array, Array]:
         """W @ vector, and w' A w for each row w where `form` holds A."""
-        if form is not None and self.is_crowded:
+        cells, layout, strands = self.cells, self.layout, self.layout.strands
+        if form is not None and layout.is_crowded:
             columns = self.columns()
-            return vector @ columns, np.einsum("ij,ij->j", form.matrix[:-1, :-1] @ columns, columns)
-        vector, dense = np.append(vector, 0.0), self.layout.dense_places
-        factors = vector[None, dense] if form is None else np.vstack([vector[dense], form.dense])
-        size, sparse = self.cells.size, self._sparse()
-        linear, norms = primitives.project(self._dense(), self.centres, factors, size, self.cells.large)
-        for place, value in sparse:
-            linear += vector[place] * value
-        if form is not None and sparse:
-            z = primitives.shifted(self._dense(), self.centres, size)
-            for k, (place, value) in enumerate(sparse):
-                cross = sum(form.matrix[j][place] * row for j, row in zip(dense, z, strict=True))
-                cross += sum(form.matrix[place, other] * times for other, times in sparse[:k])
-                norms += value * (2 * cross + value * form.matrix[place, place])
+            return vector @ columns, np.einsum("ij,ij->j", form.matrix @ columns, columns)
+        vector, dense = np.append(vector, 0.0), layout.dense_places
+        factors = vector[None, dense] if form is None else np.vstack([vector[dense], form.matrix])
+        linear, norms = primitives.project(self._dense(), self.centres, factors, cells.size, cells.large)
+        for s in strands.sparse:
+            picked = vector[layout.places[s]].take(cells.cell(strands.factors[s]))
+            linear += picked if cells.values[s] is None else picked * cells.values[s]
+        for union, table in form.tables.items() if form else ():
+            terms, pairs = cells.terms(strands, union, self.centres), strands.tables[union].pairs
+            norms += primitives.weigh_by_code(*terms, pairs, cells.cell(union), table, cells.large)
         return linear, norms
 
     def transform(self, matrix: Array) -> Array:
         """(W @ matrix)', with a row for each column of the matrix."""
-        if self.is_crowded:
+        if self.layout.width < min(3 * matrix.shape[1], CROWDED) * len(self.layout.strands.sparse):
             return matrix.T @ self.columns()
         z = primitives.shifted(self._dense(), self.centres, self.cells.size)
         padded = np.vstack([matrix, np.zeros(matrix.shape[1])]).T
@@ -175,10 +168,13 @@ class Block:
 
     def columns(self) -> Array:
         """W', built in full."""
-        full = np.zeros((self.layout.width + 1, self.cells.size))
-        full[self.layout.dense_places] = primitives.shifted(self._dense(), self.centres, self.cells.size)
+        size, dense = self.cells.size, self.layout.dense_places
+        full, rows = np.zeros((self.layout.width + 1, size)), np.arange(size)
+        full[dense[0]] = 1.0
+        for place, column, centre in zip(dense[1:], self._dense(), self.centres, strict=True):
+            np.subtract(column, centre, out=full[place])
         for place, value in self._sparse():
-            full[place, np.arange(self.cells.size)] = value
+            full.ravel()[place * size + rows] = value
         return full[:-1]
 
     def uncentred(self) -> list[Array]:
@@ -198,9 +194,9 @@ class Block:
             return found
         sums = np.zeros((groups, width))
         sums[:, dense] = found
+        starts = codes * width
         for place, value in self._sparse():
-            terms = np.broadcast_to(value if weights is None else value * weights, len(codes))
-            sums += np.bincount(codes * width + place, terms, sums.size).reshape(sums.shape)
+            np.add.at(sums.ravel(), starts + place, value if weights is None else value * weights)
         return sums[:, :-1]
 
     def exact_times(self, recipes: Array) -> list[Array]:
@@ -243,13 +239,22 @@ class Block:
 class Form:
     """A positive semi-definite matrix A, made ready for w' A w on the blocks of one layout."""
 
-    matrix: Array  # with a spare last row and column
-    dense: Array  # a triangular F, where F'F is A's part for the dense strands
+    matrix: Array  # a triangular F, where F'F is A's part for the dense strands; if crowded, A itself
+    tables: dict[Factors, Array]  # what each product in `Strands.tables` counts for, in each cell
 
     @staticmethod
     def of(root: Array, layout: Layout) -> Form:
         """The form of A = root @ root'."""
-        padded = np.vstack([root, np.zeros(root.shape[1])])
-        matrix = padded @ padded.T if layout.strands.sparse else np.empty((0, 0))
+        if layout.is_crowded:
+            return Form(root @ root.T, {})
+        padded, tables = np.vstack([root, np.zeros(root.shape[1])]), {}
+        if layout.strands.sparse:
+            whole = 2 * (padded @ padded.T)  # two columns meet on both sides of the diagonal
+            np.fill_diagonal(whole, whole.diagonal() / 2)
+        for union, meetings in layout.meetings.items():
+            sums = np.zeros((np.broadcast(*meetings[0][:2]).size, len(layout.strands.tables[union].pairs)))
+            for rows, columns, k in meetings:
+                sums[:, k] += whole[rows, columns].ravel()
+            tables[union] = primitives.with_room(sums)
         part = np.vstack([padded[layout.dense_places].T, np.zeros(len(layout.dense_places))])
-        return Form(matrix, np.asarray(np.linalg.qr(part, mode="r")))
+        return Form(np.asarray(np.linalg.qr(part, mode="r")), tables)

@@ -163,6 +163,35 @@ def add_by_code(
 
 
 @compiled
+def weigh_by_code(
+    columns: Array,
+    centres: Array,
+    pairs: Array,
+    codes: Array,
+    table: Array,
+    z: Array,
+    facts: Array,
+    out: Array,
+) -> None:
+    """out[i] = the sum over k of table[codes[i], k] * z[pairs[k, 0]] * z[pairs[k, 1]], for a flat table."""
+    pitch, tile, down, last = z.strides[0], address(z[-1]), 8 * len(pairs), np.uintp(len(codes) - 1)
+    for start in range(0, len(codes), RUN):
+        count = min(RUN, len(codes) - start)
+        pack(columns, centres, centres[:0], start, count, z, facts)
+        for i in range(0, count, LANES):
+            total, rows = splat(0.0), address(z) + 8 * i
+            for first in range(0, len(pairs), LANES):
+                for r in range(LANES):
+                    cell = codes[min(np.uintp(start + i + r), last)]
+                    store(tile + r * STEP, load(address(table) + cell * down + 8 * first))
+                transpose(tile, STEP, tile, STEP)
+                for k in range(first, min(first + LANES, len(pairs))):
+                    product = load(rows + pairs[k, 0] * pitch) * load(rows + pairs[k, 1] * pitch)
+                    total = madd(load(tile + (k - first) * STEP), product, total)
+            store(address(out) + 8 * (start + i), total)
+
+
+@compiled
 def project(
     columns: Array, centres: Array, factors: Array, size: int, z: Array, facts: Array, out: Array
 ) -> None:

@@ -20,6 +20,7 @@ import numpy as np
 from linmod.core.wide import Array
 
 Factors = tuple[int, ...]
+CROWDED = 25  # columns for each sparse strand, below which dummy columns and BLAS can be faster
 
 
 class Table(NamedTuple):
@@ -112,6 +113,11 @@ class Layout:
         """Whether strand s is simply column s."""
         return np.array_equal(self.dense_places, np.arange(self.width))
 
+    @property
+    def is_crowded(self) -> bool:
+        """Whether there are very many factors, of few levels each."""
+        return self.strands.unrolled and self.width < CROWDED * len(self.strands.sparse)
+
     @cached_property
     def owners(self) -> Array:
         """The strand of each column."""
@@ -120,8 +126,23 @@ class Layout:
             owners[places] = s
         return owners[:-1]
 
+    @cached_property
+    def meetings(self) -> dict[Factors, list[tuple[Array, Array, int]]]:
+        """For each use of each of `Strands.tables`: the two columns that meet in each cell, and the row of `pairs`."""
+
+        def spread(s: int, union: Factors) -> Array:
+            sizes = dict(zip(self.strands.factors[s], self.places[s].shape, strict=True))
+            return self.places[s].reshape([sizes.get(f, 1) for f in union])
+
+        return {
+            union: [(spread(s, union), spread(t, union), k) for s, t, k in table.uses]
+            for union, table in self.strands.tables.items()
+        }
+
     def replacing(self, columns: Array) -> tuple[Layout, list[int]]:
         """The layout in which these columns are dense strands, and the strand that each becomes."""
+        if not len(columns):
+            return self, []
         places, slots = list(self.places), []
         for column in columns.tolist():
             s = int(self.owners[column])

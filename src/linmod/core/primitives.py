@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linmod.core.wide import Array, matmul
+from linmod.core.wide import Array, exact_products
 
 LARGE = 2**22  # numbers in an input from which compiled kernels pay for their loading
-_IN_CACHE = 2**16  # numbers whose temporaries in double-double stay in the cache
+_IN_CACHE = 2**13  # rows whose temporaries in double-double stay in the cache
 _WIDE = 40  # columns from which BLAS beats the register tiles
 _BLAS_ROWS = 1024  # rows handed to BLAS at once
 _ROOM = 32  # values that a kernel may write past the last row
@@ -171,18 +171,40 @@ def add_by_code(
         products = pairs[:0] if pairs.tolist() == [[0, j] for j in range(len(columns) + 1)] else pairs
         kernels.add_by_code(_addresses(columns), centres, _padded(weights), products, codes, *buffers, out)
         return out[:, 0, : len(pairs)] + out[:, 1, : len(pairs)] if compensated else out[:, 0, : len(pairs)]
-    # Sorted by code, each cell is a slice, which NumPy sums in pairs.
-    order = np.argsort(codes.astype(np.uint16) if cells <= 2**16 else codes, kind="stable")
-    counts, out = np.bincount(codes, minlength=cells), np.zeros((len(pairs), cells))
-    present = np.flatnonzero(counts)
-    starts, z = (
-        (counts.cumsum() - counts)[present],
-        shifted([c.take(order) for c in columns], centres, len(codes)),
-    )
-    weighted = z if weights is None else z * weights.take(order)
+    out = np.zeros((len(pairs), cells))
+    if compensated:  # sorted by code, each cell is a slice, which NumPy sums in pairs
+        order = np.argsort(codes.astype(np.uint16) if cells <= 2**16 else codes, kind="stable")
+        counts = np.bincount(codes, minlength=cells)
+        present = np.flatnonzero(counts)
+        starts = (counts.cumsum() - counts)[present]
+        columns, weights = [c.take(order) for c in columns], None if weights is None else weights.take(order)
+    z = shifted(columns, centres, len(codes))
+    weighted = z if weights is None else z * weights
     for k, (i, j) in enumerate(pairs.tolist()):
-        out[k, present] = np.add.reduceat(weighted[j] * z[i] if i else weighted[j], starts)
+        terms = weighted[j] * z[i] if i else weighted[j]
+        if compensated:
+            out[k, present] = np.add.reduceat(terms, starts)
+        else:
+            out[k] = np.bincount(codes, terms, cells)
     return out.T
+
+
+def weigh_by_code(
+    columns: Columns, centres: Array, pairs: Array, codes: Array, table: Array, large: bool
+) -> Array:
+    """For each row, the sum of table[code, k] Z[i] Z[j] over the pairs k = (i, j): the transpose of
+    `add_by_code`. The table must come from `with_room`."""
+    if large:
+        from linmod.core import kernels
+
+        out, buffers = np.empty(len(codes) + _ROOM), _buffers(len(columns), len(columns) + 2)
+        codes = np.require(codes, np.intp, ["C", "W"])
+        kernels.weigh_by_code(_addresses(columns), centres, pairs, codes, table.ravel(), *buffers, out)
+        return out[: len(codes)]
+    z, terms = shifted(columns, centres, len(codes)), table.T.take(codes, axis=1)
+    for k in range(len(z), len(pairs)):  # the first pairs are (0, 0), (0, 1), ...
+        terms[pairs[k, 1]] += terms[k] * z[pairs[k, 0]]
+    return np.einsum("ij,ij->j", terms[: len(z)], z)
 
 
 def with_room(table: Array) -> Array:
@@ -238,5 +260,6 @@ def exact_sums(columns: Columns, factors: Array, size: int, large: bool) -> Arra
         kernels.exact_sums(_addresses(columns), np.ascontiguousarray(factors), size, *buffers, out)
         return out[:, :size]
     rows = shifted(columns, np.zeros(len(columns)), size)
-    pieces = np.array_split(rows, 1 + rows.size // _IN_CACHE, axis=1)
-    return np.hstack([matmul(piece.T, factors.T).high.T for piece in pieces])
+    return np.hstack(
+        [exact_products(factors, piece) for piece in np.array_split(rows, 1 + size // _IN_CACHE, 1)]
+    )

@@ -72,16 +72,7 @@ class Products(NamedTuple):
             places = np.concatenate([places, *(layout.places[s].ravel() for s in self.strands.sparse)])
         gram[np.ix_(places, places)] = self.dense
         for union, sums in self.tables.items():
-            for s, t, k in self.strands.tables[union].uses:
-                rows, columns = (
-                    layout.places[strand].reshape(
-                        [
-                            size if f in self.strands.factors[strand] else 1
-                            for f, size in zip(union, sums.shape, strict=False)
-                        ]
-                    )
-                    for strand in (s, t)
-                )
+            for rows, columns, k in layout.meetings[union]:
                 gram[rows, columns] = gram[columns, rows] = sums[..., k]
         return gram[:-1, :-1]
 

@@ -27,8 +27,16 @@ def two_sum(a: Any, b: Any) -> tuple[Any, Any]:
 
 def two_product(a: Any, b: Any) -> tuple[Any, Any]:
     """The rounded a * b, and its rounding error."""
-    product, (a1, a2), (b1, b2) = a * b, _halves(a), _halves(b)
-    return product, ((a1 * b1 - product) + a1 * b2 + a2 * b1) + a2 * b2
+    product = a * b
+    return product, _product_error(product, _halves(a), _halves(b))
+
+
+def _product_error(product: Any, a: tuple[Any, Any], b: tuple[Any, Any]) -> Any:
+    error = a[0] * b[0] - product
+    error += a[0] * b[1]
+    error += a[1] * b[0]
+    error += a[1] * b[1]
+    return error
 
 
 def _halves(a: Any) -> tuple[Any, Any]:
@@ -123,3 +131,16 @@ def matmul(left: Wide | Array, right: Array) -> Wide:
         used = np.flatnonzero(column)
         result[j] = (across[used] * column[used, None]).sum()
     return result.T
+
+
+def exact_products(factors: Array, rows: Array) -> Array:
+    """factors @ rows for two matrices, rounded once. Each row is split only once (Dot2 of Ogita et al.)."""
+    halves, result = _halves(rows), np.empty((len(factors), rows.shape[1]))
+    for recipe, out in zip(factors, result, strict=True):
+        high = low = 0.0
+        for j in np.flatnonzero(recipe):
+            product = recipe[j] * rows[j]
+            high, error = two_sum(high, product)
+            low += error + _product_error(product, _halves(recipe[j]), (halves[0][j], halves[1][j]))
+        out[:] = high + low
+    return result

@@ -48,16 +48,16 @@ def headline(verdicts: Mapping[str, Verdict]) -> str:
 def check_page(formula: str, verdicts: Mapping[str, Verdict], pandas: bool) -> Result:
     parts: list[Part] = [Heading(f"Checks of {formula}"), headline(verdicts)]
     for name, found in verdicts.items():
-        lines = [
-            found.evidence,
-            *[f"At risk: {found.at_risk}."] * bool(found.at_risk),
-            *[f"Next: {found.advice}"] * bool(found.advice),
-        ]
+        lines = [found.evidence]
+        if found.at_risk:
+            lines.append(f"At risk: {found.at_risk}.")
+        if found.advice:
+            lines.append(f"Next: {found.advice}")
         word = found.verdict.upper() if found.verdict == "problem" else found.verdict.replace("_", " ")
         parts += [
             Heading(f"{title_of(name)}: {word}"),
             Lines(lines),
-            *[Code([found.code])] * bool(found.code),
+            Code([found.code] if found.code else []),
         ]
     columns = {"assumption": list(verdicts)} | {
         field: [getattr(v, field) for v in verdicts.values()] for field in ("verdict", "evidence")

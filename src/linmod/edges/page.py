@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -48,6 +48,11 @@ def wrapped(text: str, first: str = "", later: str = "") -> str:
 class Page:
     parts: Sequence[Part]
 
+    def _written(self, write: Callable[[Part], str], between: str) -> str:
+        """An empty list is left out."""
+        parts = (part for part in self.parts if not isinstance(part, Bullets | Lines | Code) or part.items)
+        return between.join(map(write, parts))
+
     def __repr__(self) -> str:
         return self.to_text()
 
@@ -56,17 +61,17 @@ class Page:
 
     def to_text(self) -> str:
         """Plain text in 80 columns."""
-        return "\n\n".join(map(_text, self.parts))
+        return self._written(_text, "\n\n")
 
     def to_markdown(self) -> str:
         """Markdown, with pipe tables."""
-        return "\n\n".join(map(_markdown, self.parts))
+        return self._written(_markdown, "\n\n")
 
     @strict
     def to_latex(self, *, caption: str | None = None, label: str | None = None) -> str:
         """A LaTeX fragment, which needs the package booktabs. With a `caption`, it is a floating table
         that `label` can name."""
-        body = "\n\n".join(map(_latex, self.parts))
+        body = self._written(_latex, "\n\n")
         if label is not None and not (caption and re.fullmatch(r"[\w:.-]+", str(label))):
             raise LinmodError("A label needs a caption, and can hold only letters, digits and : . - _")
         if caption is None:
@@ -76,7 +81,7 @@ class Page:
 
     def to_html(self) -> str:
         """An HTML fragment."""
-        return f'<div class="linmod">{"".join(map(_html, self.parts))}</div>'
+        return f'<div class="linmod">{self._written(_html, "")}</div>'
 
 
 def _text(part: Part) -> str:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-import polars as pl
-
 from linmod.edges.grid import Grid
-from linmod.edges.page import Bullets, Heading, Lines, Page, Part
+from linmod.edges.page import Bullets, Heading, Lines, Page
 from linmod.errors import counted
+from linmod.formula.values import label_of
 from linmod.sources.base import table
 from linmod.stats import coefficients, goodness
 from linmod.stats.wording import UNDEFINED, digits_for, number, p_clause, p_value, short
@@ -21,9 +20,8 @@ if TYPE_CHECKING:
 
 
 def summary(fit: Fit, level: float = 0.95) -> Page:
-    parts: list[Part] = [Heading(fit.formula), describe(fit)]
-    parts += [coefficient_grid(fit, level), Lines(figures(fit))]
-    return Page([*parts, Bullets(fit.notes)] if fit.notes else parts)
+    grid = coefficient_grid(fit, level)
+    return Page([Heading(fit.formula), describe(fit), grid, Lines(figures(fit)), Bullets(fit.notes)])
 
 
 def describe(fit: Fit) -> Lines:
@@ -87,7 +85,8 @@ def test_page(test: Test) -> Page:
     df = test.df if isinstance(test.df, tuple) else () if test.df is None else (test.df,)
     on = f" on {' and '.join(short(part, 5) for part in df)} df" if df else ""
     result = f"statistic {number(test.statistic, 5)}{on}, {p_clause(test.p_value)}"
-    return Page([Lines([test.name, f"Null hypothesis: {test.null}", result, *[test.note] * bool(test.note)])])
+    lines = [test.name, f"Null hypothesis: {test.null}", result, test.note]
+    return Page([Lines([line for line in lines if line])])
 
 
 def subsets_page(model: Model, scores: dict[str, Any]) -> Page:
@@ -100,26 +99,21 @@ def subsets_page(model: Model, scores: dict[str, Any]) -> Page:
 
 def groups_page(fits: Fits, level: float, most: int | None) -> Page:
     """The first `most` groups, or all."""
-    columns, labels = fits._tidy(level), len(fits._labels)
-    frame = table(columns, False)
-    frame = frame.select(
-        pl.concat_str(frame.columns[:labels], separator=", ").alias("group_"), *frame.columns[labels:]
-    )
-    frame = frame.filter(pl.col("group_").rle_id() < (most or len(fits)))
-    grid = Grid.of(
-        frame.drop("statistic", "note")
-        .rename({"group_": ", ".join(fits._labels) + " "})
-        .to_dict(as_series=False)
-    )
+    shown = min(most or len(fits), len(fits))
+    columns = table(fits._tidy(level, shown), False).to_dict(as_series=False)
+    labels = zip(*(columns.pop(name) for name in list(columns)[: len(fits._labels)]), strict=True)
+    groups = [", ".join(map(label_of, parts)) for parts in labels]
     notes = [
         f"{group}: {note}"
-        for group, note in frame.select("group_", "note").drop_nulls().unique(maintain_order=True).rows()
+        for group, note in dict.fromkeys(zip(groups, columns.pop("note"), strict=True))
+        if note
     ]
-    notes += [f"These are the first {most}; tidy() has all."] * (len(fits) > (most or len(fits))) + list(
-        fits.notes
-    )
+    if shown < len(fits):
+        notes.append(f"These are the first {shown}; tidy() has all.")
+    del columns["statistic"]
+    grid = Grid.of({", ".join(fits._labels) + " ": groups, **columns})
     lines = [
         f"Least squares in each of {counted(len(fits), 'group')}",
         f"Standard errors: {fits._choice.kind}",
     ]
-    return Page([Heading(fits._recipe.formula.text), Lines(lines), grid, *[Bullets(notes)] * bool(notes)])
+    return Page([Heading(fits._recipe.formula.text), Lines(lines), grid, Bullets([*notes, *fits.notes])])

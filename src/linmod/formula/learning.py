@@ -129,11 +129,10 @@ def _digit_counts(
     """For each prefix, the count of each next digit among the values that start with it."""
     x, counts = _within(low, high, x, counts)
     digits = (_sortable(x.view(np.int64)) >> shift) + (1 << (63 - shift) if shift else 0)
-    heads = digits >> _DIGIT
-    slot = np.minimum(np.searchsorted(prefixes, heads), len(prefixes) - 1)
-    cells = (slot << _DIGIT) + (digits & (1 << _DIGIT) - 1)
-    found = np.bincount(cells, counts * (prefixes[slot] == heads), len(prefixes) << _DIGIT)
-    return found.reshape(len(prefixes), -1)
+    wanted = np.flatnonzero(np.isin(digits >> _DIGIT, prefixes, kind="sort"))
+    digits = digits[wanted]
+    cells = (np.searchsorted(prefixes, digits >> _DIGIT) << _DIGIT) + (digits & (1 << _DIGIT) - 1)
+    return np.bincount(cells, counts[wanted], len(prefixes) << _DIGIT).reshape(len(prefixes), -1)
 
 
 def _quantiles(
@@ -148,7 +147,7 @@ def _quantiles(
     if rows <= _MOST_SORTED:
         x, counts = yield Question(partial(_within, low, high), lambda a, b: np.hstack([a, b]))
         if total == len(x):
-            values = np.sort(x)[ranks.astype(int)]
+            values = np.partition(x, ranks.astype(int))[ranks.astype(int)]
         else:
             order = np.argsort(x)
             values = x[order][np.searchsorted(counts[order].cumsum(), ranks, side="right")]

@@ -93,37 +93,32 @@ class Fits(Mapping[Any, Fit]):
             for g in np.flatnonzero(rows > used).tolist()
         }
         notes |= {g: single.note for g, single in self._singles.items() if single.note}
-        note = pl.repeat(None, len(self), dtype=pl.String, eager=True).scatter(
-            list(notes), list(notes.values())
-        )
+        picks = np.zeros(len(self), np.intp)
+        picks[list(notes)] = range(1, len(notes) + 1)
         order = np.argsort(groups, kind="stable") if self._singles else None
         groups = groups if order is None else groups[order]
-        results = {name: take(values, order) for name, values in results.items()} | {
-            "note": note.gather(groups)
-        }
-        return {
-            name + "_" * (name in results): labels.gather(groups) for name, labels in self._labels.items()
-        } | results
+        results = {name: take(values, order) for name, values in results.items()}
+        results["note"] = pl.Series([None, *notes.values()], dtype=pl.String).gather(picks[groups])
+        labels = {name + "_" * (name in results): own.gather(groups) for name, own in self._labels.items()}
+        return labels | results
 
-    def _tidy(self, level: float) -> dict[str, Any]:
-        (groups, estimate, std_error, figures), singles, p = (
-            self._stacked,
-            self._singles.values(),
-            len(self._names),
-        )
+    def _tidy(self, level: float, most: int | None = None) -> dict[str, Any]:
+        """The rows of the first `most` groups, or of all."""
+        groups, estimate, std_error, figures = self._stacked
+        singles, p = self._singles.values(), len(self._names)
         stacked = [estimate.ravel(), std_error.ravel(), np.repeat(figures["df_resid"], p)]
-        numbers = np.hstack([stacked, *(single.numbers for single in singles)])
+        estimate, std_error, df = np.hstack([stacked, *(single.numbers for single in singles)])
         terms = pl.Series(
             [*self._names, *(name for single in singles for name in single.names)], dtype=pl.String
         )
         terms = terms.gather(np.concatenate([np.tile(np.arange(p), len(groups)), np.arange(p, len(terms))]))
-        owners = np.concatenate(
-            [np.repeat(groups, p), *([g] * len(single.names) for g, single in self._singles.items())]
+        owners = [np.repeat(groups, p), *(np.full(len(own.names), g) for g, own in self._singles.items())]
+        groups = np.concatenate(owners).astype(np.intp)
+        columns = self._columns(
+            groups, {"term": terms, **coefficients.inference(estimate, std_error, df, level)}
         )
-        return self._columns(
-            owners.astype(np.intp),
-            {"term": terms, **coefficients.inference(numbers[0], numbers[1], numbers[2], level)},
-        )
+        rows = len(groups) if most is None else np.count_nonzero(groups < most)
+        return {name: values[:rows] for name, values in columns.items()}
 
     @strict
     def tidy(self, level: float = 0.95) -> Any:
@@ -133,7 +128,7 @@ class Fits(Mapping[Any, Fit]):
     def glance(self) -> Any:
         """A row for each group, with the figures of `Fit.glance` and a `note`."""
         groups, figures, results = self._stacked[0], with_p_value(self._stacked[3]), {}
-        for name in [*figures, *["within_r2"] * bool(self._recipe.formula.absorbed)]:
+        for name in [*figures, "within_r2"] if self._recipe.formula.absorbed else figures:
             own = [single.figures.get(name, np.nan) for single in self._singles.values()]
             values = np.concatenate([np.broadcast_to(figures.get(name, np.nan), len(groups)), own])
             whole = name in ("nobs", "df_model", "df_resid")

@@ -162,7 +162,7 @@ def numbers(column: Column, name: str, kind: Kind) -> Array:
     """A column that should be of this kind as float64, with NaN where it is missing."""
     if isinstance(column, pl.Series):
         if isinstance(column.dtype, pl.Float64) and kind.name != "date":
-            return column.to_numpy()
+            return _floats(column)
         column = _series_numbers(column, name, kind)
     elif kind.name == "date" and (column == column).any():
         raise LinmodError(f"The column {name!r} must hold dates, not numbers.")
@@ -185,7 +185,14 @@ def _series_numbers(column: pl.Series, name: str, kind: Kind) -> Array:
     if isinstance(column.dtype, pl.Datetime | pl.Duration):
         ticks, day = column.to_physical(), _A_DAY[column.dtype.time_unit]
         return (ticks // day).cast(pl.Float64).to_numpy() + (ticks % day).cast(pl.Float64).to_numpy() / day
-    return (column.to_physical() if found == "date" else column).cast(pl.Float64).to_numpy()
+    return _floats((column.to_physical() if found == "date" else column).cast(pl.Float64))
+
+
+def _floats(column: pl.Series) -> Array:
+    """Filling many nulls first is several times faster than leaving that to `to_numpy`."""
+    if column.null_count() > 1000:
+        column = column.zip_with(column.is_not_null(), pl.Series([np.nan]))
+    return column.to_numpy()
 
 
 def missing(column: Column) -> Array | None:
@@ -235,7 +242,7 @@ def factorize(column: Column) -> tuple[Array, Column]:
         examples[codes] = np.arange(len(codes))
         return codes, series.gather(examples[:-1]).cast(pl.String)
     if series.dtype.is_float():
-        series = series.fill_nan(None).replace(-0.0, 0.0)
+        series = pl.Series(series.to_numpy() + 0.0, nan_to_null=True)  # -0.0 + 0.0 is 0.0
     elif series.dtype == pl.Null:
         series = series.cast(pl.String)
     if len(series) < _FEW and series.dtype != pl.Datetime:
@@ -250,7 +257,10 @@ def factorize(column: Column) -> tuple[Array, Column]:
 def encoded(text: pl.Series) -> pl.Series:
     """The same text as an Enum, which `factorize` need not hash, unless it has very many values."""
     codes, values = factorize(text)
-    return text if len(values) > 10_000 else _enum(pl.Series(values), codes)
+    if len(values) > 10_000:
+        return text
+    order = np.argsort(np.array(level_names(values), object))  # as in a design, which saves recoding
+    return _enum(pl.Series(values).gather(order), np.append(np.argsort(order), -1).take(codes))
 
 
 def _enum(levels: pl.Series, codes: Array) -> pl.Series:
@@ -272,6 +282,9 @@ def level_names(values: Column) -> list[str]:
 
 
 def labels(column: Column) -> Labels:
+    if isinstance(column, pl.Series) and isinstance(kind := column.dtype, pl.Enum):
+        if len(kind.categories) <= len(column) and not column.null_count():
+            return Labels(column.to_physical().to_numpy().astype(np.intp), tuple(kind.categories.to_list()))
     codes, values = factorize(column)
     return Labels(codes, tuple(level_names(values)))
 

@@ -22,7 +22,12 @@ def _names(values: Column) -> pl.Series:
 def _whole(names: pl.Series) -> pl.Series:
     """Null where a name is not just how an integer is written."""
     whole = names.cast(pl.Int64, strict=False)
-    return whole.set((whole.cast(pl.String) != names).fill_null(True), None)
+    return whole.set(whole.cast(pl.String).ne_missing(names), None)
+
+
+def _or_absent(whole: pl.Series) -> Array:
+    """With -1 for null."""
+    return whole.cast(pl.Int64).zip_with(whole.is_not_null(), pl.Series([-1])).to_numpy()
 
 
 class _Part:
@@ -61,17 +66,10 @@ class _Part:
             return np.where(table[at] == whole, order[at], -1)
         codes, values = factorize(column)
         if isinstance(self.values, pl.Series):
-            found = (
-                _names(values)
-                .cast(self._finder, strict=False)
-                .to_physical()
-                .cast(pl.Int64)
-                .fill_null(-1)
-                .to_numpy()
-            )
+            found = _or_absent(_names(values).cast(self._finder, strict=False).to_physical())
         else:
             parsed = _whole(_names(values))
-            found = np.where(parsed.is_null().to_numpy(), -1, self.lookup(parsed.fill_null(0)))
+            found = np.where(parsed.is_null().to_numpy(), -1, self.lookup(_or_absent(parsed)))
         return np.append(found, -1).take(codes)
 
 

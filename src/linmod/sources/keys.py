@@ -69,10 +69,18 @@ def _in_sequence(a: Column, b: Column) -> bool:
 
 
 def sorting(keys: Keys) -> Array:
-    if len(keys) == 1 and isinstance(keys[0], np.ndarray):
-        return np.argsort(keys[0], kind="stable")
-    frame = pl.DataFrame({f"key{j}": key for j, key in enumerate(keys)})
-    return frame.select(pl.arg_sort_by(frame.columns)).to_series().to_numpy()
+    """The order of the combinations. Declared levels keep theirs."""
+    return np.lexsort([_sortable(key) for key in keys[::-1]])
+
+
+def _sortable(key: Column) -> Array:
+    if isinstance(key, np.ndarray):
+        return key
+    if key.dtype != pl.String:
+        return key.to_physical().to_numpy()
+    import pyarrow.compute as pc
+
+    return pc.rank(key.rechunk().to_arrow(), tiebreaker="dense").to_numpy()
 
 
 def merge_each(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:

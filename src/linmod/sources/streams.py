@@ -11,6 +11,7 @@ from linmod.errors import LinmodError
 from linmod.formula.values import NUMBER, Kind
 from linmod.sources.base import Piece, Source
 from linmod.sources.columns import as_label, missing
+from linmod.sources.forks import require_polars_threads
 from linmod.sources.frames import Frame
 
 _LAZY_ROWS = 2**17
@@ -70,6 +71,7 @@ class Lazy(Source):
         return self.schema.kind(name, label)
 
     def pieces(self, kinds: Mapping[str, Kind]) -> Iterator[tuple[Piece, int]]:
+        require_polars_threads()
         wanted = [pl.nth(self.names.index(self.require(name))).alias(name) for name in kinds] or [pl.nth(0)]
         for frame in self.query.select(wanted).collect_batches(chunk_size=_LAZY_ROWS):
             yield frame.to_dict(), frame.height

@@ -180,7 +180,9 @@ class Prediction:
                 }
             if self.back is not None:
                 result = self.back(result, self.interval)
-        scale = {} if self.back is None else {"scale": pl.repeat(self.back.label, batch.size, eager=True)}
+        scale = (
+            {} if self.back is None else {"scale": pl.Series([self.back.label]).new_from_index(0, batch.size)}
+        )
         return {**result, "status": _STATUS_NAMES.gather(status), **scale}
 
     def shortfall(self) -> str:

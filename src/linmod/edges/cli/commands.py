@@ -91,14 +91,14 @@ def select(args: Namespace) -> None:
 def check(args: Namespace) -> None:
     result = _fitted(args)
     found = result.check()
-    page = Page([*found.parts, *[Bullets(result.notes)] * bool(result.notes)])
+    page = Page([*found.parts, Bullets(result.notes)])
     show(args.format, page, found.tidy(), {"checks": found.tidy(), "notes": result.notes}, result.notes)
 
 
 def explain(args: Namespace) -> None:
     result = _fitted(args)
     found = result.explain(args.term, level=args.level)
-    page = Page([*found.parts, *[Bullets(result.notes)] * bool(result.notes)])
+    page = Page([*found.parts, Bullets(result.notes)])
     record = {"text": str(found), "slopes": found.tidy(), "notes": result.notes}
     show(args.format, page, found.tidy(), record, result.notes)
 

@@ -44,7 +44,7 @@ def json_of(value: Any) -> str:
 
 
 def page_of(frame: pl.DataFrame, *before: Any, notes: Sequence[str] = ()) -> Page:
-    return Page([*before, Grid.of(frame.to_dict(as_series=False)), *[Bullets(notes)] * bool(notes)])
+    return Page([*before, Grid.of(frame.to_dict(as_series=False)), Bullets(notes)])
 
 
 def show(form: str, page: Page, frame: pl.DataFrame, record: Any, notes: Sequence[str] = ()) -> None:

@@ -60,19 +60,17 @@ class Amounts:
         for name, cells in list(head.columns.items())[:50]:
             yield cells.filter(~head.typed[name]) if head.typed else cells
 
+    @cached_property
+    def _is_machine_written(self) -> bool:
+        """Whether a cell that parses as it stands needs no closer look."""
+        usual = self.options.missing is None and self.table.separator == "," and self.options.decimal != ","
+        return usual and self.cells.is_plain and (not self.table.has_commas or self.decimal == ".")
+
     def read(self, chunk: Chunk, strict: bool = True) -> pl.Series:
         raw = chunk.columns[self.name]
-        if (
-            self.options.missing is None
-            and not chunk.typed
-            and self.table.separator == ","
-            and self.cells.is_plain
-            and self.options.decimal != ","
-        ):
-            if (
-                not (result := raw.cast(pl.Float64, strict=False)).null_count() > raw.null_count()
-                and self._dots_are_decimal()
-            ):
+        if not chunk.typed and self._is_machine_written:
+            result = raw.cast(pl.Float64, strict=False)
+            if result.null_count() == raw.null_count():
                 return result
         cells = numbers.stripped(raw)
         cells = cells.set(numbers.is_missing(cells, self.cells.no_number), None)
@@ -117,13 +115,6 @@ class Amounts:
             self.notes[f"{self.name} has decimal commas."] = None
         codes = text_series(self.options.missing or ()).cast(pl.Float64, strict=False).drop_nulls()
         return result.set(result.is_in(codes.to_list()).fill_null(False), None) if len(codes) else result
-
-    def _dots_are_decimal(self) -> bool:
-        head = self.table.head()
-        commas = head is not None and any(
-            cells.str.contains(",", literal=True).any() for cells in self._neighbours(head)
-        )
-        return not commas or self.decimal == "."
 
     def _check_units(
         self, chunk: Chunk, rows: pl.Series, spelled: numbers.Spelled, result: pl.Series

@@ -16,9 +16,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from polars.exceptions import PanicException
+
 from linmod.errors import LinmodError, suggest
 from linmod.sources.files.delimited import Delimited
 from linmod.sources.files.table import Options, Table
+from linmod.sources.forks import require_polars_threads
 
 _PACKED = r"(\.(gz|bz2|xz|zst|zip))?$"
 _TABLES = re.compile(
@@ -107,11 +110,12 @@ def places_of(paths: Sequence[Any]) -> list[Place]:
 @contextmanager
 def reading(label: str) -> Iterator[None]:
     """Each library has errors of its own for a damaged file. They all become a refusal that names it."""
+    require_polars_threads()
     try:
         yield
     except (LinmodError, MemoryError):
         raise
-    except Exception as error:
+    except (Exception, PanicException) as error:
         cause = getattr(error, "strerror", None) or str(error).split("\n")[0] or type(error).__name__
         raise LinmodError(f"Cannot read {label}: {cause}") from error
 

@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import polars as pl
@@ -74,6 +75,12 @@ class Table:
     def head(self) -> Chunk | None:
         """The first rows of every column, if they are at hand."""
         return None
+
+    @cached_property
+    def has_commas(self) -> bool:
+        """Whether a cell in the first rows holds a comma."""
+        columns = list(head.columns.values()) if (head := self.head()) else []
+        return bool(columns) and bool(pl.concat(columns).str.contains(",", literal=True).any())
 
     def note(self, words: str) -> None:
         self.notes[words] = None
