@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from statsmodels.stats import diagnostic, outliers_influence, stattools
 
 import linmod
-from linmod.stats import serial
+from linmod.stats.diagnosing import serial
 
 
 @pytest.fixture(scope="module")

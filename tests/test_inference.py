@@ -11,7 +11,7 @@ from statsmodels.stats.multitest import multipletests
 
 import linmod
 from linmod import LinmodError
-from linmod.stats.tukey import range_p_value
+from linmod.stats.inference.tukey import range_p_value
 
 
 @pytest.mark.parametrize("kind", [1, 2, 3])

@@ -15,8 +15,8 @@ import pytest
 
 import linmod
 from linmod import LinmodError
-from linmod.results import storage
 from linmod.results.atomic import replacing
+from linmod.results.storage import document as saved
 
 TRIALS = int(os.environ.get("LINMOD_FUZZ_TRIALS", 1500))
 FUNCTIONS = "I I I C log sqrt abs poly bs ns scale mean sd center offset ifelse pmax power floor Q"
@@ -46,7 +46,7 @@ def test_input_past_a_limit_is_refused(data, right):
 
 def test_an_oversized_model_is_refused_unread(tmp_path):
     with (tmp_path / "big.json").open("wb") as file:
-        file.truncate(storage.MOST_BYTES + 1)
+        file.truncate(saved.MOST_BYTES + 1)
     with pytest.raises(LinmodError, match="limit"):
         linmod.load(tmp_path / "big.json")
 
@@ -137,7 +137,7 @@ def test_any_model_file_gives_a_fit_or_a_refusal(data, tmp_path):
             parent = parent[key]
             key = rng.choice(list(parent)) if isinstance(parent, dict) else rng.randrange(len(parent))
         parent.pop(key) if rng.random() < 0.2 else parent.__setitem__(key, rng.choice(junk))
-        path.write_text(json.dumps(document | {"sha256": storage._digest(document["model"])}))
+        path.write_text(json.dumps(document | {"sha256": saved._digest(document["model"])}))
         with contextlib.suppress(LinmodError), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             print(key)

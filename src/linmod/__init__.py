@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from linmod.results.fits import Fits as Fits
     from linmod.results.grouped import fit_by as fit_by
     from linmod.simulation import simulate as simulate
-    from linmod.stats.covariance import Test as Test
+    from linmod.stats.variance.covariance import Test as Test
 
 __version__ = "0.1.0"
 

@@ -15,12 +15,10 @@ from linmod.passes.updating import with_unit_weights
 from linmod.results.api import fit
 from linmod.results.fit import Fit
 from linmod.stats.coefficients import least_norm
-from linmod.stats.collinearity import column_coordinates
+from linmod.stats.diagnosing.collinearity import column_coordinates
 
-_base, _validation = (
-    import_extra("sklearn.base", "sklearn"),
-    import_extra("sklearn.utils.validation", "sklearn"),
-)
+_base = import_extra("sklearn.base", "sklearn")
+_validation = import_extra("sklearn.utils.validation", "sklearn")
 
 _INPUT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 _DENSE_CELLS = 2**22  # of a sparse matrix, made dense at once
@@ -53,13 +51,11 @@ class LinearRegression(_base.MultiOutputMixin, _base.RegressorMixin, _base.BaseE
         n_jobs: int | None = None,
         positive: bool = False,
     ) -> None:
-        self.fit_intercept, self.copy_X, self.tol, self.n_jobs, self.positive = (
-            fit_intercept,
-            copy_X,
-            tol,
-            n_jobs,
-            positive,
-        )
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.positive = positive
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -97,7 +93,8 @@ class LinearRegression(_base.MultiOutputMixin, _base.RegressorMixin, _base.BaseE
         )
         if not first and len(targets) != len(self._fits):
             raise LinmodError(f"y has {len(targets)} targets, but the earlier rows had {len(self._fits)}.")
-        formula, fits = f"{response} ~ {int(self.fit_intercept)} + {' + '.join(map(quoted, names))}", []
+        formula = f"{response} ~ {int(self.fit_intercept)} + {' + '.join(map(quoted, names))}"
+        fits = []
         for k, target in enumerate(targets):
             weighted = weights is not None or (not first and self._fits[k]._model.design.recipe.roles.weights)
             extra = {response: target} | (
@@ -115,7 +112,8 @@ class LinearRegression(_base.MultiOutputMixin, _base.RegressorMixin, _base.BaseE
             )
         self._fits = fits
         coef = np.array([least_norm(own._model) for own in fits])
-        slopes, intercepts = coef[:, int(self.fit_intercept) :], coef[:, 0] * self.fit_intercept
+        slopes = coef[:, int(self.fit_intercept) :]
+        intercepts = coef[:, 0] * self.fit_intercept
         self.coef_, self.intercept_ = (
             (slopes[0], float(intercepts[0])) if y.ndim == 1 else (slopes, intercepts)
         )

@@ -55,13 +55,15 @@ class Cells:
 
     def terms(self, strands: Strands, union: Factors, centres: Array) -> tuple[list[Array], Array]:
         """The columns whose products the table of these factors holds, and their centres."""
-        used, centre = strands.tables[union].strands, dict(zip(strands.dense, centres.tolist(), strict=True))
+        used = strands.tables[union].strands
+        centre = dict(zip(strands.dense, centres.tolist(), strict=True))
         return [self.values[s] for s in used], np.array([centre.get(s, 0.0) for s in used])
 
     def _tables(self, strands: Strands, centres: Array, weights: Array | None) -> dict[Factors, Array]:
         tables = {}
         for union, table in strands.tables.items():
-            shape, terms = [self.levels[f] for f in union], self.terms(strands, union, centres)
+            shape = [self.levels[f] for f in union]
+            terms = self.terms(strands, union, centres)
             sums = primitives.add_by_code(
                 *terms, weights, table.pairs, self.cell(union), prod(shape), self.large
             )
@@ -78,6 +80,11 @@ class Block:
     centres: Array  # of the dense strands
 
     @staticmethod
+    def raw(cells: Cells, layout: Layout) -> Block:
+        """The rows of X itself."""
+        return Block(cells, layout, np.zeros(len(layout.strands.dense)))
+
+    @staticmethod
     def working(cells: Cells, layout: Layout, basis: Basis) -> Block:
         """Raw rows in the working basis."""
         centres = np.append(basis.centres, 0.0)
@@ -91,8 +98,7 @@ class Block:
             if isinstance(cells.values[s], Wide) and s not in slots:
                 values[s] = (cells.values[s].high - centres[place]) + cells.values[s].low
                 centres[place] = 0.0
-        raw = Block(cells, layout, np.zeros(len(layout.strands.dense)))
-        for slot, column in zip(slots, raw.exact_times(basis.recipes), strict=True):
+        for slot, column in zip(slots, Block.raw(cells, layout).exact_times(basis.recipes), strict=True):
             values[slot] = column
         return Block(replace(cells, values=values), refined, centres[refined.dense_places[1:]])
 
@@ -100,7 +106,7 @@ class Block:
     def of_columns(columns: Sequence[Array], size: int, large: bool) -> Block:
         """The constant, followed by these columns."""
         layout = Layout.plain(len(columns) + 1)
-        return Block(Cells(size, [None, *columns], [], [], large), layout, np.zeros(len(columns)))
+        return Block.raw(Cells(size, [None, *columns], [], [], large), layout)
 
     def _dense(self) -> list[Array]:
         return [self.cells.values[s] for s in self.layout.strands.dense]
@@ -151,7 +157,8 @@ class Block:
             picked = vector[layout.places[s]].take(cells.cell(strands.factors[s]))
             linear += picked if cells.values[s] is None else picked * cells.values[s]
         for union, table in form.tables.items() if form else ():
-            terms, pairs = cells.terms(strands, union, self.centres), strands.tables[union].pairs
+            terms = cells.terms(strands, union, self.centres)
+            pairs = strands.tables[union].pairs
             norms += primitives.weigh_by_code(*terms, pairs, cells.cell(union), table, cells.large)
         return linear, norms
 
@@ -185,7 +192,9 @@ class Block:
 
     def sums(self, weights: Array | None, codes: Array, groups: int) -> Array:
         """The weighted sum of the rows of W in each group."""
-        dense, large, width = self.layout.dense_places, self.cells.large, self.layout.width + 1
+        dense = self.layout.dense_places
+        large = self.cells.large
+        width = self.layout.width + 1
         pairs = np.array([(0, j) for j in range(len(dense))])
         found = primitives.add_by_code(
             self._dense(), self.centres, weights, pairs, codes, groups, large, False

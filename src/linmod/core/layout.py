@@ -59,7 +59,8 @@ class Strands:
         places, width = {}, 0
         for s in (0, *self.dense, *self.sparse):
             shape = [levels[f] for f in self.factors[s]]
-            places[s], width = np.arange(width, width + prod(shape)).reshape(shape), width + prod(shape)
+            places[s] = np.arange(width, width + prod(shape)).reshape(shape)
+            width = width + prod(shape)
         return Layout(self, tuple(places[s] for s in range(len(places))), width)
 
     @cached_property

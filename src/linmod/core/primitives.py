@@ -115,7 +115,8 @@ def _self_product(z: Array) -> Array:
     width, whole = len(z), z.shape[1] - z.shape[1] % _BLAS_ROWS
     if whole < 2 * _BLAS_ROWS or width > 24:
         return z @ z.T
-    runs, rest = z[:, :whole].reshape(width, -1, _BLAS_ROWS).transpose(1, 0, 2), z[:, whole:]
+    runs = z[:, :whole].reshape(width, -1, _BLAS_ROWS).transpose(1, 0, 2)
+    rest = z[:, whole:]
     gram = rest @ rest.T
     gram[:, 1:] += (runs @ runs[:, 1:].mT).sum(axis=0)
     gram[0, 0] = np.einsum("i,i", z[0], z[0])
@@ -138,7 +139,8 @@ def _compiled_moments(columns: Columns, centres: Array, roots: Array | None, siz
         gram = lanes.sum(axis=2)[:width, :width]
         gram = np.where(_upper(width), gram, gram.T)
     else:
-        gram, (z, facts) = np.zeros((width, width)), _buffers(len(columns), width, _BLAS_ROWS)
+        gram = np.zeros((width, width))
+        z, facts = _buffers(len(columns), width, _BLAS_ROWS)
         for start in range(0, size, _BLAS_ROWS):
             count = min(_BLAS_ROWS, size - start)
             kernels.pack(*arguments, start, count, z, facts)
@@ -177,7 +179,8 @@ def add_by_code(
         counts = np.bincount(codes, minlength=cells)
         present = np.flatnonzero(counts)
         starts = (counts.cumsum() - counts)[present]
-        columns, weights = [c.take(order) for c in columns], None if weights is None else weights.take(order)
+        columns = [c.take(order) for c in columns]
+        weights = None if weights is None else weights.take(order)
     z = shifted(columns, centres, len(codes))
     weighted = z if weights is None else z * weights
     for k, (i, j) in enumerate(pairs.tolist()):
@@ -197,7 +200,8 @@ def weigh_by_code(
     if large:
         from linmod.core import kernels
 
-        out, buffers = np.empty(len(codes) + _ROOM), _buffers(len(columns), len(columns) + 2)
+        out = np.empty(len(codes) + _ROOM)
+        buffers = _buffers(len(columns), len(columns) + 2)
         codes = np.require(codes, np.intp, ["C", "W"])
         kernels.weigh_by_code(_addresses(columns), centres, pairs, codes, table.ravel(), *buffers, out)
         return out[: len(codes)]
@@ -225,10 +229,8 @@ def less_by_code(
 
         out = np.empty((len(columns), size + _ROOM))
         buffers = _buffers(len(columns), len(columns) + 2 + kernels.LANES)
-        tables, codes = (
-            [table.ravel() for table in tables],
-            [np.ascontiguousarray(c, np.int64) for c in codes],
-        )
+        tables = [table.ravel() for table in tables]
+        codes = [np.ascontiguousarray(c, np.int64) for c in codes]
         addresses = _addresses(columns), np.ascontiguousarray(centres), _addresses(tables), _addresses(codes)
         kernels.less_by_code(*addresses, size, *buffers, out)
         return out[:, :size]

@@ -40,7 +40,8 @@ class Products(NamedTuple):
 
     def relevel(self, origins: Sequence[Array]) -> Products:
         """Sums in which level k of factor f is the old level origins[f][k], or empty for -1."""
-        strands, levels = self.strands, [len(origin) for origin in origins]
+        strands = self.strands
+        levels = [len(origin) for origin in origins]
         if strands.unrolled:
             old = strands.every_cell(self.levels)
             moved = (

@@ -24,8 +24,6 @@ class Run(NamedTuple):
     def join(self, later: Run) -> Run:
         measure, reach = self.measure, self.reach
         across = measure(np.hstack([self.tail, later.head])) - measure(self.tail) - measure(later.head)
-        head, tail = (
-            np.hstack([self.head, later.head])[:, :reach],
-            np.hstack([self.tail, later.tail])[:, -reach:],
-        )
+        head = np.hstack([self.head, later.head])[:, :reach]
+        tail = np.hstack([self.tail, later.tail])[:, -reach:]
         return Run(measure, reach, self.sums + later.sums + across, head, tail)

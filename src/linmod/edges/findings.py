@@ -9,7 +9,7 @@ from linmod.edges.page import Bullets, Code, Heading, Lines, Page, Part
 from linmod.errors import counted, listing
 from linmod.sources.base import table
 from linmod.stats.checks.verdict import Verdict
-from linmod.stats.sensitivity import Findings, Scenario, is_significant
+from linmod.stats.diagnosing.sensitivity import Findings, Scenario, is_significant
 from linmod.stats.wording import cell, short
 
 _SHOWN = ("estimate", "p_value", "conf_low", "conf_high")

@@ -137,7 +137,7 @@ class Grid:
             sides += "l" if j < self.left else r"r@{\hspace{2em}}" if "*" in "".join(cells) else "r"
         lines = [rf"\begin{{tabular}}{{{sides}}}", r"\toprule"]
         for i, row in enumerate(zip(*columns, strict=True)):
-            lines += [r"\midrule"] * (i == 1 or i - 1 == self.rule)
+            lines += [r"\midrule"] if i == 1 or i - 1 == self.rule else []
             lines.append(" & ".join(row) + r" \\")
         table = "\n".join([*lines, r"\bottomrule", r"\end{tabular}"])
         wide = max(map(len, self.text().split("\n"))) > 66
@@ -153,7 +153,7 @@ class Grid:
             return f"<tr{style}>{''.join(cells)}</tr>"
 
         body = (
-            line(row, "td", ' style="border-top:1px solid"' * (i == self.rule))
+            line(row, "td", (' style="border-top:1px solid"' if i == self.rule else ""))
             for i, row in enumerate(self.rows)
         )
         return f"<table><thead>{line(self.header, 'th')}</thead><tbody>{''.join(body)}</tbody></table>"

@@ -36,7 +36,9 @@ def table(
         digits: Significant digits.
         stars: Whether to mark p-values below 0.05, 0.01 and 0.001.
     """
-    models, labels, digits = require_fits(fits), dict(labels or {}), require_whole("digits", digits, 1)
+    models = require_fits(fits)
+    labels = dict(labels or {})
+    digits = require_whole("digits", digits, 1)
     titles = titles or [f"({i})" for i in range(1, len(models) + 1)]
     if len(titles) != len(models):
         raise LinmodError(f"There are {len(titles)} titles for {len(models)} models.")
@@ -109,9 +111,9 @@ def _footnotes(fits: Sequence[Fit], titles: Sequence[str], stars: bool) -> list[
     marks = " " + ", ".join(f"{'*' * k} p < {cut}" for k, cut in enumerate(_STARS, 1)) + "."
     alike: dict[str, list[str]] = {}
     for fit, title in zip(fits, titles, strict=True):
-        model, facts = fit._model, [fit.vcov] * (fit.vcov != "classical")
+        model, facts = fit._model, ([fit.vcov] if fit.vcov != "classical" else [])
         facts += [f"weighted by {name}" for name in model.design.recipe.roles[:1] if name]
-        facts += ["R² is uncentred"] * (model.solution.constant is None)
+        facts += ["R² is uncentred"] if model.solution.constant is None else []
         if facts:
             alike.setdefault("; ".join(facts), []).append(str(title))
     lines = [

@@ -17,16 +17,19 @@ import matplotlib
 import numpy as np
 
 import linmod
-from linmod.edges import explanation, findings, summary
+from linmod.edges import findings, summary
+from linmod.edges.explaining.explanation import CAVEAT
+from linmod.edges.explaining.sentences import sentences
 from linmod.edges.grid import plain
 from linmod.edges.plots import residuals
 from linmod.edges.plots.canvas import PANEL, panels
 from linmod.edges.plots.kinds import PANEL_KINDS
 from linmod.errors import LinmodError
 from linmod.formula.terms import names_in
-from linmod.stats import coefficients, views
+from linmod.stats import coefficients
 from linmod.stats.checks.run import check
 from linmod.stats.checks.verdict import refit_code
+from linmod.stats.explaining import clouds
 from linmod.stats.levels import rare_levels
 
 if TYPE_CHECKING:
@@ -93,7 +96,7 @@ def _effect_plots(fit: Fit, terms: list[int]) -> Iterator[tuple[str, str]]:
 def _residual_plots(fit: Fit) -> Iterator[tuple[str, str]]:
     model = fit._model
     standardized = model.sigma > 0 and model.solution.rank > 0 and model.absorbed is None
-    found = views.residual_points(model, standardized)
+    found = clouds.residual_points(model, standardized)
     for kind in (*(PANEL_KINDS if standardized else PANEL_KINDS[:1]), "predicted"):
         (ax,) = panels(1, None, size=PANEL)
         getattr(residuals, kind)(ax, model, found)
@@ -103,7 +106,7 @@ def _residual_plots(fit: Fit) -> Iterator[tuple[str, str]]:
 def report(fit: Fit, title: str | None) -> str:
     model, covariance = fit._model, fit._covariance
     verdicts, (terms, order) = check(model, covariance), _clearest_first(fit)
-    said, overall = explanation.sentences(model, covariance, terms, order=order)
+    said, overall = sentences(model, covariance, terms, order=order)
     leading = _leading(said)
     names = [Path(path).name for path in model.reread().source.paths]
     environment = jinja2.Environment(
@@ -121,7 +124,7 @@ def report(fit: Fit, title: str | None) -> str:
         overall=overall,
         sentences=leading,
         more_sentences=[sentence for own in said for sentence in own if sentence not in leading],
-        caveat=explanation.CAVEAT,
+        caveat=CAVEAT,
         table=summary.coefficient_grid(fit),
         figures=summary.figures(fit),
         verdicts={findings.title_of(name): found for name, found in verdicts.items()},

@@ -13,7 +13,7 @@ import numpy as np
 from linmod.core.wide import Array
 from linmod.errors import LinmodError, require_choice
 from linmod.formula import curves
-from linmod.formula.functions import COMPARISONS, call_of, spline_degree, type_of, unwrapped
+from linmod.formula.functions import COMPARISONS, call_of, factor_source, spline_degree, type_of
 from linmod.formula.syntax import Node
 from linmod.formula.values import days_of
 from linmod.passes.model import Model
@@ -67,7 +67,9 @@ def _truth(condition: str) -> str:
 
 class _Writer:
     def __init__(self, model: Model, dialect: str) -> None:
-        self.design, self.kinds, self.days = model.design, model.design.recipe.kinds, _DAYS[dialect]
+        self.design = model.design
+        self.kinds = model.design.recipe.kinds
+        self.days = _DAYS[dialect]
 
     def number(self, node: Node) -> str:
         op = node.op
@@ -104,7 +106,8 @@ class _Writer:
 
     def call(self, node: Node) -> str:
         call = call_of(node)
-        function, args = call.function, [self.number(arg) for arg in call.data]
+        function = call.function
+        args = [self.number(arg) for arg in call.data]
         if function in ("mean", "sd"):
             return _number(self.design.learned[node][function == "sd"])
         if function in ("center", "scale"):
@@ -126,7 +129,9 @@ class _Writer:
         if call.function == "poly":
             column = curves.orthogonal_columns(np.polynomial.Polynomial([0, 1]), (0.0, 1.0, *learned[2:]))[k]
             return _polynomial(f"(({x} - {_number(learned[0])}) / {_number(learned[1])})", column.coef)
-        natural, degree, knots = call.function == "ns", spline_degree(call), sorted(set(learned))
+        natural = call.function == "ns"
+        degree = spline_degree(call)
+        knots = sorted(set(learned))
         basis = curves.spline(learned, degree, natural)
 
         def piece(start: float, order: int) -> str:
@@ -140,8 +145,7 @@ class _Writer:
         return f"CASE {' '.join(f'WHEN {x} {test} THEN {value}' for test, value in pieces)} END"
 
     def label(self, node: Node) -> str:
-        while (node := unwrapped(node)).op == "call" and call_of(node).function == "C":
-            node = node.args[0]
+        node = factor_source(node)
         if node.op == "text":
             return _quoted(node.value, "'")
         return (
@@ -152,13 +156,11 @@ class _Writer:
 
     def case(self, node: Node, levels: Sequence[str], value: Callable[[int], str]) -> str:
         """Null for any other level."""
-        subject, text = (
-            self.label(node),
-            any(
-                self.kinds[n.value].name == "text"
-                for n in node.walk()
-                if n.op == "name" and n.value in self.kinds
-            ),
+        subject = self.label(node)
+        text = any(
+            self.kinds[n.value].name == "text"
+            for n in node.walk()
+            if n.op == "name" and n.value in self.kinds
         )
         numeric = [{"True": "1", "False": "0"}.get(level, level) for level in levels]
         plain = all(re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]\d+)?", level) for level in numeric)
@@ -172,13 +174,15 @@ class _Writer:
     def by_cell(self, factors: Sequence[int], values: Array) -> str:
         if not factors:
             return _number(values)
-        node, levels = self.design.recipe.factors[factors[0]], self.design.levels[factors[0]]
+        node = self.design.recipe.factors[factors[0]]
+        levels = self.design.levels[factors[0]]
         return self.case(node, levels, lambda k: self.by_cell(factors[1:], values[k]))
 
     def terms(self, combination: Array, every: bool) -> list[str]:
         """The products that add up to design row @ combination. With `every`, even those that are 0,
         so that a missing value gives null."""
-        padded, found = np.pad(combination, (0, self.design.layout.width + 1 - len(combination))), []
+        padded = np.pad(combination, (0, self.design.layout.width + 1 - len(combination)))
+        found = []
         for strand, places in zip(self.design.recipe.strands[:-1], self.design.layout.places, strict=False):
             if padded[places].any() or (every and strand.term >= 0):
                 found.append(
@@ -207,12 +211,10 @@ class _Writer:
 
 def to_sql(model: Model, dialect: str) -> str:
     require_choice("dialect", dialect, _DAYS)
-    writer, solution, formula, absorbed = (
-        _Writer(model, dialect),
-        model.solution,
-        model.design.formula,
-        model.absorbed,
-    )
+    writer = _Writer(model, dialect)
+    solution = model.solution
+    formula = model.design.formula
+    absorbed = model.absorbed
     if absorbed and sum(map(len, absorbed.indexes)) > _MOST_LEVELS:
         raise LinmodError(
             f"SQL is limited to {_MOST_LEVELS:,} absorbed levels. Join the table from effects() instead."

@@ -10,13 +10,13 @@ from linmod.errors import counted
 from linmod.formula.values import label_of
 from linmod.sources.base import table
 from linmod.stats import coefficients, goodness
-from linmod.stats.wording import UNDEFINED, digits_for, number, p_clause, p_value, short
+from linmod.stats.wording import UNDEFINED, digits_for, number, p_clause, p_value, share, short
 
 if TYPE_CHECKING:
     from linmod.passes.model import Model
     from linmod.results.fit import Fit
     from linmod.results.fits import Fits
-    from linmod.stats.covariance import Test
+    from linmod.stats.variance.covariance import Test
 
 
 def summary(fit: Fit, level: float = 0.95) -> Page:
@@ -53,13 +53,6 @@ def coefficient_grid(fit: Fit, level: float = 0.95) -> Grid:
         )
     percent = short(100 * level)
     return Grid(["", "estimate", "std error", "t", "p", f"{percent}% low", f"{percent}% high"], rows)
-
-
-def share(value: float) -> str:
-    """R² and its kin, with enough decimals that only an exact fit shows as 1."""
-    if value != value:
-        return UNDEFINED
-    return next((text for k in range(4, 13) if float(text := f"{value:.{k}f}") != 1), f"{value:.4f}")
 
 
 def figures(fit: Fit) -> list[str]:

@@ -48,6 +48,7 @@ def spline_columns(x: Array, knots: tuple[float, ...], degree: int, natural: boo
     An imaginary part of x is a step along the tangent, too."""
     basis = spline(knots, degree, natural)
     inside = np.clip(x.real, knots[0], knots[-1]) if natural else x.real
-    values, outside = basis(inside).astype(x.dtype, copy=False), np.flatnonzero(inside != x)
+    values = basis(inside).astype(x.dtype, copy=False)
+    outside = np.flatnonzero(inside != x)
     values[outside] += (x - inside)[outside, None] * basis(inside[outside], nu=1)
     return list(values.T)

@@ -43,7 +43,10 @@ class Scope:
         careful: bool = False,
         plain: Scope | None = None,
     ) -> None:
-        self.columns, self.size, self.learned, self.careful = columns, size, learned, careful
+        self.columns = columns
+        self.size = size
+        self.learned = learned
+        self.careful = careful
         self.plain = plain or (Scope(columns, size, learned) if careful else None)
         self.known: dict[Node, Any] = {}
 

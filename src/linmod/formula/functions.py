@@ -160,7 +160,7 @@ def column_count(node: Node) -> int:
     call = call_of(node)
     if call.function == "poly":
         return int(call.options.get("degree", 1))
-    least = 1 if call.function == "ns" else spline_degree(call)
+    least = _knotless_columns(call)
     if "knots" in call.options:
         return least + len(call.options["knots"])
     if call.options.get("df", least) < least:
@@ -168,9 +168,25 @@ def column_count(node: Node) -> int:
     return int(call.options.get("df", least))
 
 
+def inner_knots(node: Node) -> int:
+    """How many knots bs() or ns() has between its boundaries."""
+    return column_count(node) - _knotless_columns(call_of(node))
+
+
+def _knotless_columns(call: Call) -> int:
+    return 1 if call.function == "ns" else spline_degree(call)
+
+
 def unwrapped(node: Node) -> Node:
     """What is inside any parentheses and I()."""
     while node.op == "group" or (node.op == "call" and call_of(node).function == "I"):
+        node = node.args[0]
+    return node
+
+
+def factor_source(node: Node) -> Node:
+    """What is inside any C() as well."""
+    while (node := unwrapped(node)).op == "call" and call_of(node).function == "C":
         node = node.args[0]
     return node
 

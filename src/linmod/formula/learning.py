@@ -12,7 +12,7 @@ import numpy as np
 
 from linmod.core.wide import Array
 from linmod.formula.curves import monic_polynomials
-from linmod.formula.functions import LEARNED, call_of, column_count, spline_degree
+from linmod.formula.functions import LEARNED, call_of, column_count, inner_knots
 from linmod.formula.syntax import Node
 
 _MOST_SORTED = 2**19  # values gathered in one place to find quantiles
@@ -99,7 +99,7 @@ def _polynomials(node: Node, mean: float, sd: float) -> Learner:
 def _knots(node: Node, spread: _Spread) -> Learner:
     call = call_of(node)
     low, high = call.options.get("Boundary.knots", (float(spread.low), float(spread.high)))
-    count = column_count(node) - (1 if call.function == "ns" else spline_degree(call))
+    count = inner_knots(node)
     if "knots" in call.options or not count:
         inner = np.array(call.options.get("knots", []))
     else:

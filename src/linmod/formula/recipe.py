@@ -130,7 +130,7 @@ _ZERO = Node("number", 0.0)
 
 def _calls(node: Node) -> list[Node]:
     inner = call_of(node).data if node.op == "call" else node.args
-    return [call for arg in inner for call in _calls(arg)] + [node] * (node.op == "call")
+    return [call for arg in inner for call in _calls(arg)] + ([node] if node.op == "call" else [])
 
 
 @lru_cache(maxsize=256)

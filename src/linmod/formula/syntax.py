@@ -207,7 +207,9 @@ class _Parser:
 
     def call(self, head: _Token, depth: int) -> Node:
         opener, closer = (head, "]") if head.kind == "[" else (self.take(), ")")
-        function, args, keywords = re.sub(r"^(np|numpy|math)\.", "", head.value or "c"), [], []
+        function = re.sub(r"^(np|numpy|math)\.", "", head.value or "c")
+        args = []
+        keywords = []
         self.angles += function in _ANGLES
         while self.next.kind not in (closer, "end"):
             if self.next.kind == "name" and self.tokens[self.at + 1].kind == "=":

@@ -73,7 +73,7 @@ class Formula:
         dotted = [(name_node(name),) for name in self.dot]
         dot = " - ".join([".", *(term[0].text for term in dotted if term not in terms)])
         added = [":".join(node.text for node in term) for term in terms if term not in dotted]
-        return min([self.keeping(terms), *[self._text([dot, *added])] * bool(dotted)], key=len)
+        return min([self.keeping(terms), *([self._text([dot, *added])] if dotted else [])], key=len)
 
     def _text(self, parts: list[str]) -> str:
         parts += [f"offset({node.text})" for node in self.offsets]

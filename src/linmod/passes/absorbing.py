@@ -23,8 +23,8 @@ from linmod.passes.absorbed import Absorbed
 from linmod.passes.model import Model
 from linmod.passes.reread import Reader, Rereader, changed
 from linmod.passes.sample import Sample, select
-from linmod.passes.summary import summarize_sample
 from linmod.passes.survey import Survey, survey
+from linmod.passes.tally import tally_sample
 from linmod.sources.base import Source
 from linmod.sources.columns import factorize
 
@@ -91,9 +91,11 @@ class _Demeaning:
 
     def gram(self, basis: Basis) -> Array:
         """Where the effects explain nearly all of a column, the solution is refined on what is left."""
-        reader, reduce = self.rereader.reader, partial(self.rereader.reduce, width=3 * len(basis.centres))
+        reader = self.rereader.reader
+        reduce = partial(self.rereader.reduce, width=3 * len(basis.centres))
         absorbed = replace(self.absorbed, shifts=(), explained=())
-        sizes, whole = [len(index) for index in absorbed.indexes], None
+        sizes = [len(index) for index in absorbed.indexes]
+        whole = None
         for _ in range(3):
             sums = reduce(
                 partial(_LevelSums.of, reader, absorbed, basis), partial(_LevelSums.merge, sizes=sizes)
@@ -105,7 +107,8 @@ class _Demeaning:
                 shift += earlier
             absorbed = replace(absorbed, shifts=list(map(with_room, shifts)))
             gram = reduce(partial(_demeaned_products, reader, absorbed, basis), Products.merge).dense
-            whole, left = sums.squares if whole is None else whole, gram.diagonal()[1:]
+            whole = sums.squares if whole is None else whole
+            left = gram.diagonal()[1:]
             explained = left <= _NOTHING_LEFT**2 * whole
             if (explained | (left > 1e-4 * sums.squares)).all():
                 break
@@ -126,7 +129,7 @@ def fit_absorbed(recipe: Recipe, source: Source, notes: Sequence[str]) -> Model:
     selector = partial(found.absorbed.select, partial(select, recipe))
     learned = fitting.learn_or_refuse(recipe, source, selector)
     account, sums = fitting.first_pass(
-        recipe, source, lambda batch: summarize_sample(recipe, learned, selector(batch))
+        recipe, source, lambda batch: tally_sample(recipe, learned, selector(batch))
     )
     design, sums = fitting.freeze(recipe, learned, account, sums)
     plain, basis, squares = fitting.starting_point(design, sums)

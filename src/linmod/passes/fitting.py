@@ -15,12 +15,13 @@ from linmod.errors import LinmodError, counted, listing
 from linmod.formula.design import Design, Levels, design_of, ordered_levels
 from linmod.formula.evaluate import Learned
 from linmod.formula.recipe import Recipe
-from linmod.passes import summary
+from linmod.passes import tally
+from linmod.passes.account import Account, account_of
 from linmod.passes.learn import learn
 from linmod.passes.model import Model
 from linmod.passes.reread import Rereader
 from linmod.passes.sample import Selector, select
-from linmod.passes.summary import Account, Summary, Sums
+from linmod.passes.tally import Sums, Tally
 from linmod.sources.base import Batch, Request, Source
 
 _NUMERIC = re.compile(r" *[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)? *")
@@ -34,7 +35,7 @@ def fit_model(recipe: Recipe, source: Source, notes: Sequence[str] = ()) -> Mode
 
         return fit_absorbed(recipe, source, notes)
     learned = learn_or_refuse(recipe, source, partial(select, recipe))
-    account, sums = first_pass(recipe, source, partial(summary.summarize, recipe, learned))
+    account, sums = first_pass(recipe, source, partial(tally.tally_batch, recipe, learned))
     design, sums = freeze(recipe, learned, account, sums)
     gram, basis, squares = starting_point(design, sums)
     passes = Rereader.of(design, source, account, sums.ranges)
@@ -55,11 +56,11 @@ def learn_or_refuse(recipe: Recipe, source: Source, selector: Selector) -> Learn
 
 def refuse_no_rows(recipe: Recipe, source: Source, selector: Selector) -> NoReturn:
     request = Request(recipe.kinds, recipe.work)
-    raise no_rows(source.reduce(request, lambda batch: summary.account_of(selector(batch)), Account.merge))
+    raise no_rows(source.reduce(request, lambda batch: account_of(selector(batch)), Account.merge))
 
 
-def first_pass(recipe: Recipe, source: Source, work: Callable[[Batch], Summary]) -> tuple[Account, Sums]:
-    found = source.reduce(Request(recipe.kinds, recipe.work), work, partial(summary.merge, recipe))
+def first_pass(recipe: Recipe, source: Source, work: Callable[[Batch], Tally]) -> tuple[Account, Sums]:
+    found = source.reduce(Request(recipe.kinds, recipe.work), work, partial(tally.merge, recipe))
     if found is None or found.sums is None:
         raise no_rows(found and found.account)
     return found.account, found.sums
@@ -138,9 +139,9 @@ def starting_point(design: Design, sums: Sums) -> tuple[Array, Basis, Array]:
 def _refuse_out_of_range(design: Design, sums: Sums, squares: Array) -> None:
     recipe, owners = design.recipe, design.layout.owners
     for column in np.flatnonzero(~(squares < _MOST_SQUARE)):
-        raise summary.out_of_range(recipe, owners[column], "large")
+        raise tally.out_of_range(recipe, owners[column], "large")
     for column in np.flatnonzero((squares > 0) & (squares <= _LEAST_SQUARE)):
-        raise summary.out_of_range(recipe, owners[column], "small")
+        raise tally.out_of_range(recipe, owners[column], "small")
     sizes = np.maximum(np.abs(sums.ranges.low), np.abs(sums.ranges.high))
     for name, at in recipe.numbers.items():
         if 0 < sizes[at] < _LEAST_SQUARE**0.5:

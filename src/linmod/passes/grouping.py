@@ -15,7 +15,7 @@ from linmod.formula.recipe import Recipe
 from linmod.formula.values import Kind
 from linmod.passes.reread import Reader, changed
 from linmod.passes.sample import Sample, select
-from linmod.passes.summary import refuse_undefined
+from linmod.passes.tally import refuse_undefined
 from linmod.sources.base import Batch, Request, Source
 from linmod.sources.columns import missing, take
 from linmod.sources.derived import Filtered
@@ -39,7 +39,7 @@ def pair_products(
 def design_columns(design: Design, sample: Sample) -> list[Array]:
     """The raw columns without the constant: the model's, then the response."""
     reader = Reader(design, partial(select, design.recipe))
-    return reader.raw(reader.cells(sample, False)).uncentred()[int(design.formula.intercept) : design.p + 1]
+    return reader.raw(sample, False).uncentred()[int(design.formula.intercept) : design.p + 1]
 
 
 def group_sums(

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from linmod.core.solution import Solution
-from linmod.core.wide import Array
 from linmod.errors import LinmodError
 from linmod.formula.design import Design
 from linmod.passes.absorbed import Absorbed
+from linmod.passes.account import Account
 from linmod.passes.reread import Reader, Rereader, Seen
-from linmod.passes.summary import Account, Ranges
+from linmod.passes.tally import Ranges
 from linmod.sources.base import Source
 
 
@@ -60,10 +60,6 @@ class Model:
 
     def without_rows(self) -> Model:
         return replace(self, source=None)
-
-    def estimable(self, functions: Array) -> Array:
-        """Whether the data determines each linear function of the coefficients."""
-        return self.solution.estimable(functions)
 
     def refuse_absorbed(self, what: str, instead: str) -> None:
         if self.absorbed is not None:

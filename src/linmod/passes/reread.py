@@ -19,8 +19,9 @@ from linmod.errors import LinmodError
 from linmod.formula.design import Design
 from linmod.formula.evaluate import Scope
 from linmod.formula.values import Kind
+from linmod.passes.account import Account
 from linmod.passes.sample import Sample, Selector, select
-from linmod.passes.summary import Account, Ranges
+from linmod.passes.tally import Ranges
 from linmod.sources.base import Batch, Request, Source, skipping_none
 
 T = TypeVar("T")
@@ -63,8 +64,8 @@ class Reader:
     def block(self, sample: Sample, basis: Basis) -> Block:
         return Block.working(self.cells(sample, len(basis.refined) > 0), self.design.layout, basis)
 
-    def raw(self, cells: Cells) -> Block:
-        return Block(cells, self.design.layout, np.zeros(len(self.design.layout.strands.dense)))
+    def raw(self, sample: Sample, careful: bool) -> Block:
+        return Block.raw(self.cells(sample, careful), self.design.layout)
 
     def visit(self, work: Callable[[Sample], T], always: bool, batch: Batch) -> tuple[Seen, T | None]:
         with np.errstate(all="ignore"):
@@ -138,7 +139,7 @@ class Rereader:
     def gradient(self, recipe: Array) -> Wide | None:
         reader = self.reader
         return self.reduce(
-            lambda sample: reader.raw(reader.cells(sample, True)).exact_gradient(recipe, sample.weights),
+            lambda sample: reader.raw(sample, True).exact_gradient(recipe, sample.weights),
             Wide.__add__,
         )
 
@@ -154,7 +155,7 @@ def _noise(reader: Reader, recipes: Array, sample: Sample) -> Array:
     A whole number is exact. Two draws keep a few rows from cancelling by luck."""
     design, random = reader.design, np.random.default_rng(0)
     plain = Scope(sample.columns, sample.size, design.learned)
-    before = np.array(reader.raw(reader.cells(sample, True)).exact_times(recipes))
+    before = np.array(reader.raw(sample, True).exact_times(recipes))
     weights = np.ones(sample.size) if sample.weights is None else sample.weights
     total = np.zeros(recipes.shape[1])
     for _ in range(2):
@@ -164,5 +165,5 @@ def _noise(reader: Reader, recipes: Array, sample: Sample) -> Array:
             whole = (values == np.round(values)) & (np.abs(values) < 2.0 ** (24 if kind.single else 53))
             nudged[name] = values + values * kind.rounding * ~whole * random.choice([-1, 1], sample.size)
         cells = design.cells(Scope(nudged, sample.size, design.learned, True, plain), sample.batch.large)
-        total += (np.array(reader.raw(cells).exact_times(recipes)) - before) ** 2 @ weights / 2
+        total += (np.array(Block.raw(cells, design.layout).exact_times(recipes)) - before) ** 2 @ weights / 2
     return total

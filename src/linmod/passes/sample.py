@@ -42,6 +42,10 @@ class Sample:
         """A column as the source gave it, for the rows in use."""
         return columns.take(self.batch.columns[name], self.kept)
 
+    def total(self, values: Array) -> float:
+        """The sum of a value for each row in use, each as often as its count."""
+        return float(values.sum() if self.counts is None else values @ self.counts)
+
     def spread(self, values: Array) -> Array:
         """Values for the rows in use, with NaN put in for the batch's other rows."""
         if self.kept is None:

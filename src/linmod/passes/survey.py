@@ -94,7 +94,8 @@ def _combined(parts: Sequence[_Cells]) -> _Cells:
         return np.concatenate(filled)
 
     keys, codes = zip(*ordered_map(effect, range(len(parts[0].keys))), strict=True)
-    weights, counts = amounts([part.weights for part in parts]), amounts([part.counts for part in parts])
+    weights = amounts([part.weights for part in parts])
+    counts = amounts([part.counts for part in parts])
     return _Cells(list(keys), list(codes), weights, counts)
 
 
@@ -118,6 +119,7 @@ def survey(recipe: Recipe, source: Source) -> Survey:
             raise LinmodError(f"No rows are left: each is a singleton, alone in a level of {names}.")
         cells, singletons = cells.keeping(keep), int((~keep).sum())
     order = sorted(range(len(columns)), key=lambda k: -cells.levels[k])
-    codes, sizes = [cells.codes[k] for k in order], [cells.levels[k] for k in order]
+    codes = [cells.codes[k] for k in order]
+    sizes = [cells.levels[k] for k in order]
     equations = meanwhile(partial(Equations, codes, sizes, cells.weights))
     return Survey(Absorbed(columns, [Index(keys) for keys in cells.keys], singletons), equations, order)

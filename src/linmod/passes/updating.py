@@ -16,10 +16,10 @@ from linmod.core.wide import Array
 from linmod.formula.design import Design
 from linmod.formula.recipe import Recipe, recipe_of
 from linmod.formula.values import NUMBER
-from linmod.passes import fitting, summary
+from linmod.passes import fitting, tally
 from linmod.passes.model import Model
 from linmod.passes.reread import Rereader
-from linmod.passes.summary import Ranges
+from linmod.passes.tally import Ranges
 from linmod.sources.base import Request, Source
 
 
@@ -54,7 +54,10 @@ class _Growing:
     """The solver's passes: over the new rows, plus the old rows' stored sums in the basis asked for."""
 
     def __init__(self, old: Solution, translation: Array | None, rereader: Rereader, share: float) -> None:
-        self.old, self.translation, self.rereader, self.share = old, translation, rereader, share
+        self.old = old
+        self.translation = translation
+        self.rereader = rereader
+        self.share = share
 
     def stored(self, basis: Basis) -> Array:
         recipes = basis.to_raw(np.eye(len(basis.centres)))
@@ -79,7 +82,7 @@ class _Growing:
 def updated(model: Model, recipe: Recipe, more: Source) -> Model:
     """For a recipe that learns no constants and absorbs nothing. The result has no source."""
     request, old = Request(recipe.kinds, recipe.work), model.solution
-    found = more.reduce(request, partial(summary.summarize, recipe, {}), partial(summary.merge, recipe))
+    found = more.reduce(request, partial(tally.tally_batch, recipe, {}), partial(tally.merge, recipe))
     account = model.account if found is None else model.account.merge(found.account)
     model = replace(
         model,
@@ -98,11 +101,9 @@ def updated(model: Model, recipe: Recipe, more: Source) -> Model:
     weight, added = old.weight + sums.products.dense[0, 0], sums.products.dense[0, 0]
     rereader = Rereader.of(design, more, found.account, sums.ranges)
     passes = _Growing(old, _translation(model.design, design), rereader, added / weight)
-    raw, centres, dense = (
-        passes.stored(Basis.centred(0 * own.centres)),
-        own.centres.copy(),
-        design.layout.dense_places[1:],
-    )
+    raw = passes.stored(Basis.centred(0 * own.centres))
+    centres = own.centres.copy()
+    dense = design.layout.dense_places[1:]
     if design.formula.intercept:
         centres[dense] += (raw[0, dense] / old.weight - centres[dense]) * (old.weight / weight)
     gram = passes.stored(Basis.centred(centres)) + sums.products.about(centres[dense]).gram(design.layout)
@@ -118,7 +119,8 @@ def updated(model: Model, recipe: Recipe, more: Source) -> Model:
 def with_unit_weights(model: Model, name: str) -> Model:
     """An unweighted model, as if it had had a column of ones for weights. The result has no source."""
     design, rows = model.design, model.account.used
-    kinds, roles = (*design.recipe.kinds.items(), (name, NUMBER)), design.recipe.roles._replace(weights=name)
+    kinds = (*design.recipe.kinds.items(), (name, NUMBER))
+    roles = design.recipe.roles._replace(weights=name)
     ones = Ranges(
         np.ones(1), np.ones(1), np.full(1, float(rows)), np.ones(1).view(np.uint64) * np.uint64(rows)
     )

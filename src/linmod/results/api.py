@@ -9,14 +9,14 @@ from linmod.formula.syntax import quoted
 from linmod.passes.fitting import fit_model
 from linmod.passes.model import Model
 from linmod.passes.schema import match
-from linmod.results import storage
 from linmod.results.atomic import PathLike
 from linmod.results.fit import Fit
 from linmod.results.options import column_name, covariance_choice, strict
+from linmod.results.storage import document
 from linmod.sources.arrays import named_columns
 from linmod.sources.base import Source
 from linmod.sources.opening import is_paths, source_of
-from linmod.stats import sandwich
+from linmod.stats.variance import sandwich
 
 
 @strict
@@ -72,7 +72,9 @@ def fit_arrays(
     The columns are called `names`, else by a frame's own names, else x0, x1, and so on.
     """
     columns = named_columns(X, names)
-    terms = ["1" if intercept else "0"] * (not intercept or not columns) + [quoted(name) for name in columns]
+    terms = (["1" if intercept else "0"] if not intercept or not columns else []) + [
+        quoted(name) for name in columns
+    ]
 
     def include(values: Any, name: str) -> Any:
         if values is None:
@@ -146,4 +148,4 @@ def read(
 
 def load(path: PathLike) -> Fit:
     """Read a model that `Fit.save` wrote. Nothing in the file is run as code."""
-    return Fit(*storage.load(path))
+    return Fit(*document.load(path))

@@ -17,8 +17,10 @@ from linmod.results.api import fitted_model
 from linmod.results.fit import Fit
 from linmod.results.options import column_names, covariance_choice, strict
 from linmod.sources.base import table
-from linmod.stats import comparison, sandwich, selection
-from linmod.stats.selection import Candidates
+from linmod.stats.choosing import comparison, selection
+from linmod.stats.choosing.selection import Candidates
+from linmod.stats.variance import sandwich
+from linmod.stats.variance.covariance import Choice
 
 
 def require_fits(fits: Sequence[Any]) -> Sequence[Fit]:
@@ -41,7 +43,7 @@ def compare(*fits: Fit) -> Any:
     return found[0]._table(comparison.compare([f._model for f in found], [f._covariance for f in found]))
 
 
-def _selected(candidates: Candidates, chosen: Sequence[int], how: str, choice: sandwich.Choice) -> Fit:
+def _selected(candidates: Candidates, chosen: Sequence[int], how: str, choice: Choice) -> Fit:
     """The chosen terms, fitted to the full model's rows."""
     full = candidates.model
     recipe, terms = full.design.recipe, candidates.terms(chosen)
@@ -61,7 +63,7 @@ def _selected(candidates: Candidates, chosen: Sequence[int], how: str, choice: s
 
 
 def _candidates(
-    formula: str, data: Any, keep: Any, weights: str | None, counts: str | None, choice: sandwich.Choice
+    formula: str, data: Any, keep: Any, weights: str | None, counts: str | None, choice: Choice
 ) -> Candidates:
     full = fitted_model(formula, data, weights, counts, choice.cluster)
     return Candidates.of(full, column_names("keep", keep))
@@ -72,7 +74,7 @@ class Subsets:
     """The best model of each size, from `linmod.best_subsets`."""
 
     _candidates: Candidates
-    _choice: sandwich.Choice
+    _choice: Choice
     _max_size: int | None
     _subsets: list[list[int]]
 

@@ -14,30 +14,22 @@ from linmod.core.wide import Array
 from linmod.errors import LinmodError, LinmodWarning
 from linmod.passes.model import Model
 from linmod.passes.rows import per_row
-from linmod.results import growth, storage
+from linmod.results import growth
 from linmod.results.atomic import PathLike, replacing
 from linmod.results.estimates import Estimates
 from linmod.results.options import column_names, covariance_choice, strict
+from linmod.results.storage import document
 from linmod.sources.arrays import matrix_source
 from linmod.sources.base import table
 from linmod.sources.opening import source_of
-from linmod.stats import (
-    anova,
-    coefficients,
-    collinearity,
-    goodness,
-    hypotheses,
-    influence,
-    logged,
-    margins,
-    notes,
-    prediction,
-    sandwich,
-    slopes,
-    validation,
-)
-from linmod.stats.covariance import Covariance, Test
-from linmod.stats.prediction import Interval
+from linmod.stats import coefficients, goodness, notes
+from linmod.stats.choosing import validation
+from linmod.stats.diagnosing import collinearity, influence
+from linmod.stats.inference import anova, hypotheses, margins, slopes
+from linmod.stats.predicting import logged, prediction
+from linmod.stats.predicting.prediction import Interval
+from linmod.stats.variance import sandwich
+from linmod.stats.variance.covariance import Covariance, Test
 
 if TYPE_CHECKING:
     from linmod.edges.findings import Result
@@ -252,7 +244,7 @@ class Fit:
     def diagnostic(self, name: str) -> Test:
         """A test on the residuals: "breusch_pagan", "white", "breusch_godfrey", "durbin_watson", "reset",
         "shapiro_wilk", "jarque_bera" or "outlier"."""
-        from linmod.stats.diagnostics import diagnostic
+        from linmod.stats.diagnosing.diagnostics import diagnostic
 
         return diagnostic(self._model, name)
 
@@ -268,7 +260,7 @@ class Fit:
     def sensitivity(self, term: str, *, level: float = 0.95) -> Result:
         """Whether the conclusion about a coefficient survives other standard errors and the loss of rows."""
         from linmod.edges.findings import sensitivity_page
-        from linmod.stats.sensitivity import sensitivity
+        from linmod.stats.diagnosing.sensitivity import sensitivity
 
         found = sensitivity(self._model, self._covariance, term, level)
         return sensitivity_page(found, self._model.account.used, self._model.pandas)
@@ -277,13 +269,13 @@ class Fit:
     def explain(self, term: str | None = None, *, level: float = 0.95) -> Result:
         """The model, or one predictor, in plain sentences. Its `tidy()` splits each simple slope
         into the partial slope and what comes through each other term."""
-        from linmod.edges.explanation import explain
+        from linmod.edges.explaining.explanation import explain
 
         return explain(self._model, self._covariance, term, level)
 
     def steps(self) -> Page:
         """The calculation written out, as text or with `to_markdown()` and `to_latex()`."""
-        from linmod.edges.steps import steps
+        from linmod.edges.explaining.steps import steps
 
         return steps(self._model, self._covariance)
 
@@ -402,7 +394,7 @@ class Fit:
             smearing = self._smearing
         except LinmodError:  # the rows are gone, which must not keep the model from being saved
             smearing = None
-        storage.save(path, self._model, self._covariance, smearing)
+        document.save(path, self._model, self._covariance, smearing)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the columns in use of a frame, or the paths of files. `save` holds no rows."""

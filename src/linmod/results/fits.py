@@ -19,8 +19,10 @@ from linmod.results.options import strict
 from linmod.sources.base import Source, table
 from linmod.sources.columns import column_of, take
 from linmod.sources.index import Index
-from linmod.stats import coefficients, sandwich
+from linmod.stats import coefficients
 from linmod.stats.groups import with_p_value
+from linmod.stats.variance import sandwich
+from linmod.stats.variance.covariance import Choice
 
 
 class Single(NamedTuple):
@@ -37,7 +39,7 @@ class Fits(Mapping[Any, Fit]):
     """A fit for each group, from `linmod.fit_by`. It maps each group's label to its `Fit`."""
 
     _recipe: Recipe
-    _choice: sandwich.Choice
+    _choice: Choice
     _groups: Groups
     _index: Index
     _labels: dict[str, pl.Series]
@@ -99,7 +101,9 @@ class Fits(Mapping[Any, Fit]):
         groups = groups if order is None else groups[order]
         results = {name: take(values, order) for name, values in results.items()}
         results["note"] = pl.Series([None, *notes.values()], dtype=pl.String).gather(picks[groups])
-        labels = {name + "_" * (name in results): own.gather(groups) for name, own in self._labels.items()}
+        labels = {
+            name + ("_" if name in results else ""): own.gather(groups) for name, own in self._labels.items()
+        }
         return labels | results
 
     def _tidy(self, level: float, most: int | None = None) -> dict[str, Any]:
@@ -139,6 +143,6 @@ class Fits(Mapping[Any, Fit]):
         )
 
 
-def fit_rows(recipe: Recipe, source: Source, choice: sandwich.Choice) -> Fit:
+def fit_rows(recipe: Recipe, source: Source, choice: Choice) -> Fit:
     model = fitting.fit_model(recipe, source)
     return Fit(model, sandwich.covariance_of(model, choice))

@@ -12,7 +12,7 @@ import polars as pl
 from linmod.errors import LinmodError, counted
 from linmod.formula.design import Design, design_of
 from linmod.formula.recipe import Recipe, Roles
-from linmod.passes import fitting, summary
+from linmod.passes import fitting, tally
 from linmod.passes.grouping import TALLIES, Groups, group_sums
 from linmod.passes.reread import changed
 from linmod.passes.schema import match
@@ -22,8 +22,9 @@ from linmod.sources.base import Request, Source, skipping_none
 from linmod.sources.index import Index
 from linmod.sources.keys import Keyed, sorting
 from linmod.sources.opening import source_of
-from linmod.stats import goodness, sandwich
+from linmod.stats import goodness
 from linmod.stats.groups import Stack
+from linmod.stats.variance.covariance import Choice
 
 _WIDEST_STACK = 30  # columns; wider groups gain nothing from being solved together
 
@@ -38,9 +39,7 @@ def _too_few(names: Sequence[str], nobs: float) -> Single:
     )
 
 
-def _single(
-    recipe: Recipe, source: Source, choice: sandwich.Choice, design: Design | None, nobs: float
-) -> Single:
+def _single(recipe: Recipe, source: Source, choice: Choice, design: Design | None, nobs: float) -> Single:
     try:
         fit = fit_rows(recipe, source, choice)
     except LinmodError as error:
@@ -51,7 +50,7 @@ def _single(
     for node, own, levels in zip(
         recipe.factors, model.design.levels, design.levels if design else (), strict=False
     ):
-        notes += [f"Here the reference level of {node.label} is {own[0]!r}."] * (own[0] != levels[0])
+        notes += [f"Here the reference level of {node.label} is {own[0]!r}."] if own[0] != levels[0] else []
     numbers = np.broadcast_arrays(
         np.asarray(fit.coef), np.asarray(fit.se), covariance.df_of(None, "coefficients")
     )
@@ -64,7 +63,7 @@ def _shared_design(recipe: Recipe, source: Source) -> Design | None:
         return None
     if not recipe.factors:
         return design_of(recipe, (), ())
-    account, sums = fitting.first_pass(recipe, source, partial(summary.summarize, recipe, {}))
+    account, sums = fitting.first_pass(recipe, source, partial(tally.tally_batch, recipe, {}))
     return fitting.design_for(recipe, {}, account, sums.levels)
 
 
@@ -73,7 +72,8 @@ def _sums(
 ) -> tuple[int, Keyed]:
     """The number of rows, and the groups' sums in sorted order."""
     request = Request(recipe.kinds, recipe.work + (design.p if design and design.levels else 0))
-    work, merge = partial(group_sums, recipe, design, by, centres), skipping_none(Keyed.merge)
+    work = partial(group_sums, recipe, design, by, centres)
+    merge = skipping_none(Keyed.merge)
     both = source.reduce(
         request, lambda batch: (batch.size, work(batch)), lambda a, b: (a[0] + b[0], merge(a[1], b[1]))
     )
@@ -133,7 +133,8 @@ def fit_by(
     together = design if design and design.p <= _WIDEST_STACK and choice.kind[:2] in ("cl", "HC") else None
     total, found = _sums(recipe, source, together, by)
     index, tallies = Index(found.keys), found.sums[:, :TALLIES].T
-    settled, names = np.zeros(len(index), bool), design.names if design else ()
+    settled = np.zeros(len(index), bool)
+    names = design.names if design else ()
     results = np.empty(0), np.empty(0), goodness.figures(np.empty(0, int), 0, 0, *[np.empty(0)] * 3)
     if together:
         stack = _stack(recipe, source, together, by, found, index, choice.kind)

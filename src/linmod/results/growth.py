@@ -12,8 +12,8 @@ from linmod.passes.reread import changed
 from linmod.passes.rows import reduce_rows
 from linmod.sources.base import Request, Source
 from linmod.sources.derived import Chain
-from linmod.stats import sandwich
-from linmod.stats.covariance import Covariance
+from linmod.stats.variance import sandwich
+from linmod.stats.variance.covariance import Covariance
 
 
 def with_rows(model: Model, source: Source) -> Model:
@@ -48,7 +48,8 @@ def _needs_old_rows(model: Model, covariance: Covariance) -> str | None:
 
 def update(model: Model, covariance: Covariance, more: Source) -> tuple[Model, Covariance]:
     more = more.prepared(model.design.recipe.kinds)
-    recipe, reason = updating.widened(model.design.recipe, more), _needs_old_rows(model, covariance)
+    recipe = updating.widened(model.design.recipe, more)
+    reason = _needs_old_rows(model, covariance)
     both = model.source and Chain(model.source, model.account.rows, more)
     if reason is None:
         grown = replace(updating.updated(model, recipe, more), source=both)
@@ -61,6 +62,4 @@ def update(model: Model, covariance: Covariance, more: Source) -> tuple[Model, C
         grown = replace(
             fit_model(recipe, both), notes=tuple(dict.fromkeys([*model.notes, *more.notes(recipe.kinds)]))
         )
-    return grown, sandwich.covariance_of(
-        grown, sandwich.Choice(covariance.kind, covariance.cluster, covariance.lags)
-    )
+    return grown, sandwich.covariance_of(grown, covariance.choice)

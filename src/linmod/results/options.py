@@ -6,7 +6,8 @@ from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 from linmod.errors import LinmodError, refuse_unknown
-from linmod.stats import sandwich
+from linmod.stats.variance import sandwich
+from linmod.stats.variance.covariance import Choice
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -39,6 +40,6 @@ def column_names(option: str, value: str | Sequence[str] | None) -> tuple[str, .
     return tuple(dict.fromkeys(value))
 
 
-def covariance_choice(kind: str | None, cluster: Any, lags: int | None) -> sandwich.Choice:
+def covariance_choice(kind: str | None, cluster: Any, lags: int | None) -> Choice:
     """The covariance that a call's three options ask for."""
     return sandwich.choose(kind, column_names("cluster", cluster), lags)

@@ -15,6 +15,7 @@ from linmod.core.threads import ordered_map, tree_merge
 from linmod.errors import LinmodError, suggest
 from linmod.formula.values import Kind
 from linmod.sources.columns import Column
+from linmod.sources.keys import joined
 from linmod.sources.progress import tracked
 
 T = TypeVar("T")
@@ -130,7 +131,7 @@ class Source:
         parts = list(self.map(request, work)) or [work(empty_batch(request))]
         if len(parts) == 1:
             return self.row_table(parts[0])
-        return self.row_table({name: _joined([part[name] for part in parts]) for name in parts[0]})
+        return self.row_table({name: joined([part[name] for part in parts]) for name in parts[0]})
 
     def row_table(self, columns: Piece) -> Any:
         """A table that has a row for each of this source's rows."""
@@ -143,12 +144,6 @@ def empty_batch(request: Request) -> Batch:
 
 def _slice(column: Column, low: int, high: int) -> Column:
     return column[low:high] if isinstance(column, np.ndarray) else column.slice(low, high - low)
-
-
-def _joined(parts: list[Any]) -> Column:
-    if isinstance(parts[0], np.ndarray):
-        return np.concatenate(parts)
-    return pl.concat(parts)
 
 
 def _or_none(items: Iterator[T]) -> Iterator[T | None]:

@@ -68,7 +68,9 @@ class Chain(Source):
     def __init__(self, earlier: Source, rows: int, later: Source) -> None:
         self.parts: list[Source] = [*earlier.parts, later] if isinstance(earlier, Chain) else [earlier, later]
         self.starts: list[int] = [*earlier.starts, rows] if isinstance(earlier, Chain) else [0, rows]
-        self.names, self.pandas, self.paths = earlier.names, earlier.pandas, [*earlier.paths, *later.paths]
+        self.names = earlier.names
+        self.pandas = earlier.pandas
+        self.paths = [*earlier.paths, *later.paths]
 
     def kind(self, name: str, label: bool = False) -> Kind:
         return self.parts[0].kind(name, label)

@@ -27,7 +27,7 @@ def distinct(columns: Sequence[Column]) -> tuple[Array, Keys]:
 
 
 def joined(parts: Sequence[Column]) -> Column:
-    """Labels from several batches as one column, even where the batches differ in type."""
+    """Values from several batches as one column, even where the batches differ in type."""
     if all(isinstance(part, np.ndarray) and part.dtype == parts[0].dtype for part in parts):
         return np.concatenate(parts)
     series = [pl.Series(part) for part in parts]

@@ -26,14 +26,14 @@ def source_of(data: Any) -> Source:
     if isinstance(data, pl.LazyFrame):
         return Lazy(data)
     engine = type(data).__module__.partition(".")[0]
-    if engine in ("dask", "dask_expr", "pyspark") and hasattr(data, "columns"):
-        from linmod.sources import engines
+    if engine in ("dask", "dask_expr") and hasattr(data, "columns"):
+        from linmod.sources.engines.dask import Dask
 
-        return (
-            engines.Spark(data.to_spark() if hasattr(data, "to_spark") else data)
-            if engine == "pyspark"
-            else engines.Dask(data)
-        )
+        return Dask(data)
+    if engine == "pyspark" and hasattr(data, "columns"):
+        from linmod.sources.engines.spark import Spark
+
+        return Spark(data.to_spark() if hasattr(data, "to_spark") else data)
     if (frame := Frame.of(data)) is not None:
         return frame
     if is_paths(data):

@@ -6,8 +6,8 @@ import numpy as np
 
 from linmod.core.wide import Array, Wide, rounded
 from linmod.passes.model import Model
-from linmod.stats.covariance import Covariance
 from linmod.stats.distributions import t_critical, t_p_value
+from linmod.stats.variance.covariance import Covariance
 
 
 def _shown(model: Model, values: Array) -> Array:
@@ -39,7 +39,7 @@ def linear_estimates(
     """The estimates, standard errors and degrees of freedom of rows of the raw design; NaN if inestimable."""
     solution = model.solution
     estimate, rows = solution.linear(solution.basis.rows(functions).high)
-    known = np.where(model.estimable(rounded(functions)), 1.0, np.nan)
+    known = np.where(solution.estimable(rounded(functions)), 1.0, np.nan)
     return estimate * known, model.sigma * covariance.spread(rows) * known, covariance.df_of(rows)
 
 
@@ -65,9 +65,7 @@ def tidy(model: Model, covariance: Covariance, level: float = 0.95) -> dict[str,
 
 def least_norm(model: Model) -> Array:
     """Of all the solutions that aliasing allows, the one whose slopes are shortest."""
-    coef, null, skip = (
-        model.solution.coef,
-        model.solution.null[: model.design.p],
-        int(model.design.formula.intercept),
-    )
+    coef = model.solution.coef
+    null = model.solution.null[: model.design.p]
+    skip = int(model.design.formula.intercept)
     return coef - null @ np.linalg.lstsq(null[skip:], coef[skip:], rcond=0)[0] if null.size else coef

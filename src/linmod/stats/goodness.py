@@ -6,7 +6,7 @@ import numpy as np
 
 from linmod.core.wide import Array
 from linmod.passes.model import Model
-from linmod.stats.covariance import Covariance
+from linmod.stats.variance.covariance import Covariance
 
 
 def explained(model: Model, with_rows: bool = False) -> tuple[Array, Array | None]:

@@ -27,7 +27,7 @@ from linmod.sources.index import Index
 from linmod.sources.keys import Keyed, distinct
 from linmod.stats.distributions import f_p_value
 from linmod.stats.goodness import figures
-from linmod.stats.sandwich import leverage_power
+from linmod.stats.variance.sandwich import leverage_power
 
 _ALLOWED = 2e-11  # relative error
 _UNIT = 4 * SUM_ERROR  # a short group's sums are not compensated
@@ -54,8 +54,11 @@ class Stack:
 
     @staticmethod
     def of(design: Design, sums: Array, centres: Array | None) -> Stack:
-        p, intercept, whole = design.p, design.formula.intercept, unpacked(sums[:, TALLIES:])
-        gram, nobs = whole if intercept else whole[1:, 1:], sums[:, 2]
+        p = design.p
+        intercept = design.formula.intercept
+        whole = unpacked(sums[:, TALLIES:])
+        gram = whole if intercept else whole[1:, 1:]
+        nobs = sums[:, 2]
         shifts = np.zeros((len(whole) - 1, len(sums))) if centres is None else centres.T
         working = np.einsum("iig->ig", gram)
         with np.errstate(all="ignore"):
@@ -113,7 +116,9 @@ class Stack:
     def results(self) -> tuple[Array, Array, dict[str, Any]]:
         """The settled groups' estimates and standard errors, a row for each, and their figures."""
         p, on, constant = self.design.p, self.settled, int(self.design.formula.intercept)
-        pivot, root, effects = self.inverse[p, p, on], self.root[:p, :, on], self.effects[constant:, on]
+        pivot = self.inverse[p, p, on]
+        root = self.root[:p, :, on]
+        effects = self.effects[constant:, on]
         ssr = (effects**2).sum(axis=0)
         found = figures(self.tallies[2, on].astype(int), p, constant, ssr, pivot**-2, self.tallies[3, on])
         if self.meat is None:
@@ -146,17 +151,16 @@ def _scores(
     sample = select(recipe, batch)
     if not sample.size:
         return None
-    groups, weights = (
-        index.lookup([sample.raw(name) for name in by]),
-        1.0 if sample.weights is None else sample.weights,
-    )
+    groups = index.lookup([sample.raw(name) for name in by])
+    weights = 1.0 if sample.weights is None else sample.weights
     z = [1.0] * design.formula.intercept + [
         c - s[groups] for c, s in zip(design_columns(design, sample), centres, strict=True)
     ]
     *q, resid = (
         np.sum([z[i] * inverse[i, j].take(groups) for i in range(j + 1)], axis=0) for j in range(len(z))
     )
-    precision, (codes, keys) = 1.0 if sample.precision is None else sample.precision, distinct([groups])
+    precision = 1.0 if sample.precision is None else sample.precision
+    codes, keys = distinct([groups])
     squares = resid * resid * weights
     leverage = precision * sum(column * column for column in q)
     with np.errstate(all="ignore"):

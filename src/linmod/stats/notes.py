@@ -9,9 +9,9 @@ from linmod.formula.functions import call_of
 from linmod.formula.syntax import quoted
 from linmod.formula.terms import mentioned, names_in
 from linmod.passes.model import Model
-from linmod.stats.covariance import Covariance
 from linmod.stats.goodness import overall_test, regression_squares
 from linmod.stats.levels import few_rows, level_rows, rare_levels
+from linmod.stats.variance.covariance import Covariance
 
 _MOST_ALIASED = 8  # dependences that are written out
 
@@ -84,7 +84,9 @@ def _factors(model: Model) -> Iterator[str]:
 
 def _like_a_label(model: Model, name: str) -> str | None:
     """Why a numeric column may only number or name the rows."""
-    (low, high), rows, used = model.range_of(name), model.account.rows, model.account.used
+    low, high = model.range_of(name)
+    rows = model.account.rows
+    used = model.account.used
     if rows < 10 or high - low + 1 < used:
         return None
     centred = abs(model.mean_of(name) - (low + high) / 2) < (rows - used) / 2 + 1e-9
@@ -111,7 +113,7 @@ def _aliasing(model: Model) -> Iterator[str]:
     aliased = np.flatnonzero(~solution.kept)
     for column, null in zip(aliased[:_MOST_ALIASED], solution.null.T, strict=False):
         others = [j for j in np.flatnonzero(null[: len(names)]) if j != column and j >= model.hidden]
-        parts = [_multiple(-null[j], names[j]) for j in others[:8]] + ["+ ..."] * (len(others) > 8)
+        parts = [_multiple(-null[j], names[j]) for j in others[:8]] + (["+ ..."] if len(others) > 8 else [])
         sum_ = " ".join(parts).removeprefix("+ ")
         if model.absorbed:
             reason = (

@@ -55,3 +55,10 @@ def cell(column: str, value: Any, digits: int = 5) -> str:
 def percent(share: float) -> str:
     """A share, with enough decimals that only the whole shows as 100%."""
     return next((text for k in range(1, 11) if float((text := f"{share:.{k}%}")[:-1]) != 100), "100%")
+
+
+def share(value: float) -> str:
+    """R² and its kin, with enough decimals that only an exact fit shows as 1."""
+    if value != value:
+        return UNDEFINED
+    return next((text for k in range(4, 13) if float(text := f"{value:.{k}f}") != 1), f"{value:.4f}")

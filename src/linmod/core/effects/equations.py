@@ -94,7 +94,9 @@ class Equations:
 
     def iterate(self, targets: Array, squares: Array) -> Array:
         """inv(S) targets, each column until its error is small against its sum of squares."""
-        solution, residual, limits = np.zeros_like(targets), targets.copy(), TOLERANCE**2 * squares
+        solution = np.zeros_like(targets)
+        residual = targets.copy()
+        limits = TOLERANCE**2 * squares
         stages = [(lambda: self.system, _PATIENCE if self.may_form else MOST_ITERATIONS)]
         if self.may_form:
             stages.append((lambda: self._formed, MOST_ITERATIONS))

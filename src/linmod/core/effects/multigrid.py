@@ -70,5 +70,6 @@ def multigrid(matrix: Any, totals: Array, factor: Array, large: bool, share: flo
             members, sparse.csr_array((matrix.data, columns, matrix.indptr), (size, count)), large
         )
     gather = members.T.tocsr()
-    own, coarser = share * inverse, multigrid(coarse, np.bincount(groups, totals), factor[first], large, 0.5)
+    own = share * inverse
+    coarser = multigrid(coarse, np.bincount(groups, totals), factor[first], large, 0.5)
     return lambda residual: scaled_rows(own, residual) + coarser(gather @ residual).take(groups, axis=0)

@@ -66,7 +66,8 @@ def _null_vectors(equations: Equations, count: int, random: np.random.Generator)
 
 def rank_of(equations: Equations) -> Rank:
     codes, sizes, random = equations.codes, equations.sizes, np.random.default_rng(0)
-    links, later = [np.zeros(size) for size in sizes], range(2, len(sizes))
+    links = [np.zeros(size) for size in sizes]
+    later = range(2, len(sizes))
     if len(sizes) == 1:
         return Rank(sizes[0], True, links)
     lost, labels = _first_components(equations.tables[0, 1])

@@ -69,7 +69,9 @@ def crossed(left: Table, right: Table, large: bool) -> Table:
 
     most = min(int(np.diff(right.indptr).take(left.indices).sum()), left.shape[0] * width) + 1
     index = np.int32 if most < 2**31 else np.intp
-    starts, places, values = np.zeros(left.shape[0] + 1, index), np.empty(most, index), np.empty(most)
+    starts = np.zeros(left.shape[0] + 1, index)
+    places = np.empty(most, index)
+    values = np.empty(most)
     kernels.product(_parts(left), _parts(right), width, (starts, places, values))
     return sparse.csr_array((values[: starts[-1]], places[: starts[-1]], starts), (left.shape[0], width))
 

@@ -21,7 +21,12 @@ from linmod.passes.excerpt import Excerpt
 from linmod.passes.model import Model
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
-BLUE, ORANGE, GREEN, PINK, SKY, GREY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#6b6b6b"
+BLUE = "#0072B2"
+ORANGE = "#D55E00"
+GREEN = "#009E73"
+PINK = "#CC79A7"
+SKY = "#56B4E9"
+GREY = "#6b6b6b"
 PANEL = 4.6, 3.5  # inches
 MOST_DOTS = 4_000
 
@@ -125,7 +130,9 @@ def name_rows(ax: Any, model: Model, found: Excerpt, x: Array, y: Array, scores:
     """Label the three rows of highest score, unless labels would collide."""
     order = np.argsort(-np.nan_to_num(scores, nan=-np.inf))[:3]
     order = order[np.isfinite(y[order])]
-    (left, right), (bottom, top), placed = ax.get_xlim(), ax.get_ylim(), list[tuple[float, float]]()
+    left, right = ax.get_xlim()
+    bottom, top = ax.get_ylim()
+    placed = list[tuple[float, float]]()
     for i, label in zip(
         order, model.reread().source.row_labels(found["position"][order].tolist()), strict=True
     ):

@@ -9,9 +9,9 @@ import numpy as np
 from linmod.edges.plots.canvas import BLUE, GREEN, GREY, ORANGE, PINK, SKY, cloud, frame, words
 from linmod.passes.excerpt import Excerpt
 from linmod.passes.model import Model
-from linmod.stats import views
-from linmod.stats.covariance import Covariance
-from linmod.stats.views import Effect
+from linmod.stats.explaining import clouds, profiles
+from linmod.stats.explaining.profiles import Effect
+from linmod.stats.variance.covariance import Covariance
 from linmod.stats.wording import short
 
 _MOST_LABELS = 32  # levels named along an axis
@@ -68,7 +68,7 @@ def partial_residual(ax: Any, model: Model, own: Effect, found: Excerpt, k: int)
     x, drawn = _rows(ax, model, own, found, k), found["copies"] > 0
     if not own.levels:
         ax.plot(
-            *views.smooth(x[drawn], found[f"y{k}"][drawn]),
+            *clouds.smooth(x[drawn], found[f"y{k}"][drawn]),
             color="black",
             linestyle="--",
             linewidth=1.2,
@@ -79,7 +79,7 @@ def partial_residual(ax: Any, model: Model, own: Effect, found: Excerpt, k: int)
 
 
 def fitted_line(ax: Any, model: Model, covariance: Covariance, own: Effect, level: float) -> None:
-    found, percent = views.partial_residuals(model, [own]), short(100 * level)
+    found, percent = profiles.partial_residuals(model, [own]), short(100 * level)
     x, y = _rows(ax, model, own, found, 0), found["y0"]
     if len(x) <= 300:
         ax.vlines(x, y - found["resid"], y, color=GREY, linewidth=0.6, alpha=0.6, label="Residuals", zorder=1)
@@ -117,7 +117,8 @@ def coefficients(
 ) -> None:
     """`tables` holds each model's `tidy` columns under its title."""
     styles = cycle(zip((BLUE, ORANGE, GREEN, PINK, SKY), "osD^v", strict=True))
-    handles, places = [], {name: k for k, name in enumerate(names)}
+    handles = []
+    places = {name: k for k, name in enumerate(names)}
     for k, (tidy, (colour, marker)) in enumerate(zip(tables.values(), styles, strict=False)):
         rows = [j for j, name in enumerate(tidy["term"]) if name in places]
         y = np.array([places[tidy["term"][j]] for j in rows]) + (k - (len(tables) - 1) / 2) * 0.5 / len(

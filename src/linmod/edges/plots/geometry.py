@@ -8,16 +8,16 @@ from mpl_toolkits.mplot3d.art3d import Line3DCollection
 from linmod.edges.plots.canvas import BLUE, GREEN, GREY, ORANGE, words
 from linmod.errors import LinmodError
 from linmod.passes.model import Model
-from linmod.stats import views
-from linmod.stats.covariance import Covariance
+from linmod.stats.explaining import profiles
 from linmod.stats.goodness import regression_squares
+from linmod.stats.variance.covariance import Covariance
 from linmod.stats.wording import short
 
 
 def plane(ax: Any, model: Model, covariance: Covariance) -> None:
     if ax.name != "3d":
         raise LinmodError("The plane needs an axes made with projection='3d'.")
-    names, surface, found = views.plane(model, covariance)
+    names, surface, found = profiles.plane(model, covariance)
     feet = np.column_stack([found["a"], found["b"], found["fitted"]])
     tops = feet + np.outer(found["resid"], [0, 0, 1])
     ax.plot_surface(*surface, color=ORANGE, alpha=0.25, shade=False, edgecolor=ORANGE, linewidth=0.2)
@@ -36,7 +36,7 @@ def plane(ax: Any, model: Model, covariance: Covariance) -> None:
         elev=20, azim=np.degrees(np.arctan2(*-np.copysign(1, rise[::-1]))) + 22
     )  # from downhill, never edge-on
     ax.set_box_aspect(None, zoom=0.9)
-    sample = f", with {len(feet):,} sampled rows" * (len(feet) < model.account.used)
+    sample = f", with {len(feet):,} sampled rows" if len(feet) < model.account.used else ""
     ax.set_title(f"The fitted surface{sample}", loc="left", fontsize=10.5, fontweight="bold")
 
 
@@ -62,7 +62,7 @@ def projection(ax: Any, model: Model) -> None:
         )
     corner = min(0.05, across / 2, up / 2)
     ax.plot([across - corner, across - corner, across], [0, corner, corner], color="black", linewidth=0.9)
-    centred = " less its mean" * (model.solution.constant is not None)
+    centred = " less its mean" if model.solution.constant is not None else ""
     response = words(model.design.formula.response.label + centred, 24)
     ax.text(
         across / 2 - 0.03,

@@ -10,8 +10,9 @@ import numpy as np
 from linmod.edges.plots import effects, residuals
 from linmod.edges.plots.canvas import finished, panels, words
 from linmod.errors import LinmodError, suggest
-from linmod.stats import coefficients, views
-from linmod.stats.grid import input_named, levels_of
+from linmod.stats import coefficients
+from linmod.stats.explaining import clouds, profiles
+from linmod.stats.inference.grid import input_named, levels_of
 from linmod.stats.wording import short
 
 if TYPE_CHECKING:
@@ -40,15 +41,13 @@ def plot(fit: Fit, kind: str, terms: Sequence[str], ax: Any, level: float, other
         )
     model = fit._model
     if kind in ("diagnostics", *PANEL_KINDS, "predicted"):
-        kinds, standardized = (
-            PANEL_KINDS if kind == "diagnostics" else (kind,),
-            kind not in ("residuals", "predicted"),
-        )
+        kinds = PANEL_KINDS if kind == "diagnostics" else (kind,)
+        standardized = kind not in ("residuals", "predicted")
         if standardized and not (model.sigma > 0 and model.solution.rank):
             raise LinmodError(
                 "The fit is exact or empty, so its residuals cannot be standardized. Try plot('fit')."
             )
-        found, axes = views.residual_points(model, standardized), panels(len(kinds), ax)
+        found, axes = clouds.residual_points(model, standardized), panels(len(kinds), ax)
         for own, name in zip(axes, kinds, strict=True):
             getattr(residuals, name)(own, model, found)
         return finished(axes)
@@ -77,35 +76,35 @@ def _by_predictor(fit: Fit, kind: str, terms: Sequence[str], ax: Any, level: flo
         estimated = [name for name in fit.names if name not in fit.aliased]
         names = _known(terms, estimated) or [name for name in estimated if name != "Intercept"]
     else:
-        names = [input_named(model, term) for term in terms] or views.variables(model)
+        names = [input_named(model, term) for term in terms] or profiles.variables(model)
     if not names:
         raise LinmodError("The model has no predictors to plot.")
     if kind == "fit":
         name = next((name for name in names if not levels_of(model, name)), names[0])
-        own, axes = views.effect(model, covariance, name, level), panels(1, ax)
+        own, axes = profiles.effect(model, covariance, name, level), panels(1, ax)
         effects.fitted_line(axes[0], model, covariance, own, level)
         return axes
     shown = names[:MOST_PANELS]
     axes, title = panels(len(shown), ax), "Added-variable plots"
     if kind == "added_variable":
         columns = [model.design.names.index(name) for name in shown]
-        found = views.added_variable(model, columns)
+        found = clouds.added_variable(model, columns)
         for panel, column in zip(axes, columns, strict=True):
             effects.added_variable(panel, model, found, column)
     else:
-        curves = [views.effect(model, covariance, name, level) for name in shown]
+        curves = [profiles.effect(model, covariance, name, level) for name in shown]
         if kind == "effects":
-            found = views.rug(model, [own.name for own in curves if not own.levels])
+            found = profiles.rug(model, [own.name for own in curves if not own.levels])
             title = "Effects, others held fixed"
             for panel, own in zip(axes, curves, strict=True):
                 effects.effect(panel, model, own, found.get(f"x {own.name}"))
         else:
-            found, title = views.partial_residuals(model, curves), "Partial residuals"
+            found, title = profiles.partial_residuals(model, curves), "Partial residuals"
             for k, (panel, own) in enumerate(zip(axes, curves, strict=True)):
                 effects.partial_residual(panel, model, own, found, k)
         title += f" ({short(100 * level)}% bands, {covariance.kind})"
     if ax is None:
-        more = f": the first {len(shown)} of {len(names)}" * (len(shown) < len(names))
+        more = f": the first {len(shown)} of {len(names)}" if len(shown) < len(names) else ""
         axes[0].figure.suptitle(words(title + more, 70), x=0.01, ha="left", fontsize=10.5, fontweight="bold")
     return axes
 
@@ -136,10 +135,10 @@ def _coefficients(
         for k, own in enumerate(fits, 1)
     }
     shown = names[:MOST_COEFFICIENTS]
-    caption = f"Estimate with {short(100 * level)}% interval" + f" ({fit._covariance.kind})" * (
-        len(fits) == 1
+    caption = f"Estimate with {short(100 * level)}% interval" + (
+        f" ({fit._covariance.kind})" if len(fits) == 1 else ""
     )
-    caption += f"; the first {len(shown)} of {len(names)}" * (len(shown) < len(names))
+    caption += f"; the first {len(shown)} of {len(names)}" if len(shown) < len(names) else ""
     axes = panels(1, ax, size=(6.0, max(2.6, 1.3 + len(shown) * (0.25 + 0.07 * len(fits)))))
     effects.coefficients(axes[0], shown, tables, truth or {}, caption)
     return axes

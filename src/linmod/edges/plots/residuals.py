@@ -5,19 +5,18 @@ from typing import Any
 import numpy as np
 
 from linmod.edges.plots.canvas import BLUE, GREY, ORANGE, aside, cloud, frame, name_rows
-from linmod.edges.summary import share
 from linmod.passes.excerpt import Excerpt
 from linmod.passes.model import Model
-from linmod.stats import views
-from linmod.stats.covariance import Covariance
+from linmod.stats.explaining import clouds
 from linmod.stats.goodness import glance
-from linmod.stats.wording import short
+from linmod.stats.variance.covariance import Covariance
+from linmod.stats.wording import share, short
 
 
 def _against_fitted(ax: Any, model: Model, found: Excerpt, y: Any, title: str, label: str) -> None:
     cloud(ax, model, found, found["fitted"], y)
     drawn = found["copies"] > 0
-    ax.plot(*views.smooth(found["fitted"][drawn], y[drawn]), color=ORANGE, linewidth=1.8, scaley=False)
+    ax.plot(*clouds.smooth(found["fitted"][drawn], y[drawn]), color=ORANGE, linewidth=1.8, scaley=False)
     frame(ax, title, f"Fitted {model.design.formula.response.label}", label)
     name_rows(ax, model, found, found["fitted"], y, np.abs(y))
 
@@ -41,7 +40,7 @@ def scale_location(ax: Any, model: Model, found: Excerpt) -> None:
 
 
 def qq(ax: Any, model: Model, found: Excerpt) -> None:
-    expected, values, low, high = views.quantiles(model, found)
+    expected, values, low, high = clouds.quantiles(model, found)
     ax.fill_between(expected, low, high, color=GREY, alpha=0.18, linewidth=0, label="95% envelope")
     ax.axline((0, 0), slope=1, color=GREY, linewidth=0.8)
     ax.scatter(expected, values, s=7 if len(values) > 400 else 14, color=BLUE, linewidths=0, zorder=2)
@@ -58,7 +57,8 @@ def leverage(ax: Any, model: Model, found: Excerpt) -> None:
     if (alone := h == 1).any():
         ax.scatter(h[alone], np.zeros(alone.sum()), marker="x", color=ORANGE, label="leverage 1")
     ax.set_xlim(0, right := 1.08 * h.max())
-    reach, grid = 1.15 * max(np.nanmax(np.abs(r)), 2), np.linspace(0, min(right, 1), 200)[1:]
+    reach = 1.15 * max(np.nanmax(np.abs(r)), 2)
+    grid = np.linspace(0, min(right, 1), 200)[1:]
     ax.set_ylim(-reach, reach)
     # Where no row comes near the usual contours, smaller ones still show which rows matter most.
     largest = np.nanmax(found["cooks_d"])
@@ -73,7 +73,8 @@ def leverage(ax: Any, model: Model, found: Excerpt) -> None:
 
 
 def predicted(ax: Any, model: Model, found: Excerpt) -> None:
-    figures, response = glance(model, Covariance(model.df_resid)), model.design.formula.response.label
+    figures = glance(model, Covariance(model.df_resid))
+    response = model.design.formula.response.label
     cloud(ax, model, found, found["actual"], found["fitted"])
     ends = [
         min(found["actual"].min(), found["fitted"].min()),

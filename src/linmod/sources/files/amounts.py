@@ -20,13 +20,11 @@ if TYPE_CHECKING:
 
 class Amounts:
     def __init__(self, cells: Cells) -> None:
-        self.cells, self.table, self.name, self.options, self.notes = (
-            cells,
-            cells.table,
-            cells.name,
-            cells.options,
-            cells.notes,
-        )
+        self.cells = cells
+        self.table = cells.table
+        self.name = cells.name
+        self.options = cells.options
+        self.notes = cells.notes
         self.units: set[str] = set()
 
     @cached_property

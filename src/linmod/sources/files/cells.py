@@ -29,7 +29,10 @@ class Cells:
 
     def __init__(self, table: Table, name: str, siblings: Sequence[Cells]) -> None:
         """`siblings` are the same column in all the files, this one included."""
-        self.table, self.name, self.siblings, self.options = table, name, siblings, table.options
+        self.table = table
+        self.name = name
+        self.siblings = siblings
+        self.options = table.options
         self.notes: dict[str, None] = {}
         own = self.options.missing
         self.no_level = numbers.MISSING_LEVELS if own is None else frozenset(["", *own])
@@ -131,7 +134,7 @@ class Cells:
         said = f"{value[:60]!r} in the column {self.name!r} is not {wanted}. Correct it, or {fix}."
         first = self.table.head()
         return self.table.refusal(
-            line, said + f" If this is a row of units: {skip}" * bool(first and line in first.lines[:1])
+            line, said + (f" If this is a row of units: {skip}" if first and line in first.lines[:1] else "")
         )
 
     def _booleans(self, chunk: Chunk) -> pl.Series:

@@ -88,7 +88,8 @@ class Delimited(Table):
     def _find_table(self, lines: list[str], sought: Collection[str]) -> None:
         declared = re.fullmatch(r'(?i)"?sep=(.)"?\W*', lines[0]) if lines else None
         given = self.options.separator or (declared and declared[1])
-        text, candidates = "\n".join(["", *lines[1:]] if declared else lines), []
+        text = "\n".join(["", *lines[1:]] if declared else lines)
+        candidates = []
         for rank, separator in enumerate([given] if given else _SEPARATORS):
             if given or not rank or separator in text or separator == " ":
                 records = list(
@@ -122,7 +123,8 @@ class Delimited(Table):
             )
         if names and not names[0] and any(row[0].strip() for _, row in body):
             self.note("The first column has no name, and is taken for a row index.")
-        self.width, self.names = len(names), [name for name in names if name]
+        self.width = len(names)
+        self.names = [name for name in names if name]
         self.places = {name: j for j, name in enumerate(names) if name}
 
     def _has_row_names(self, body: Sequence[tuple[str, list[str]]]) -> bool:

@@ -35,7 +35,9 @@ class Place:
     """A file, what to call it, and the values that its folders' names give (as in year=2024)."""
 
     def __init__(self, path: str, label: str, constants: dict[str, str] | None = None) -> None:
-        self.path, self.label, self.constants = os.path.abspath(path), label, constants or {}
+        self.path = os.path.abspath(path)
+        self.label = label
+        self.constants = constants or {}
 
 
 def _spooled(stream: Any, label: str) -> Place:

@@ -47,7 +47,8 @@ def is_missing(cells: pl.Series, spellings: Collection[str] = MISSING) -> pl.Ser
 
 def take_apart(cells: pl.Series) -> Spelled:
     cells = cells.str.replace_many(_LETTERS).str.replace(r"""^'|^="(.*)"$""", "$1")
-    unit, bare = cells.str.extract(f"({_UNIT})"), cells.str.replace(f" ?(?:{_UNIT}) ?", "")
+    unit = cells.str.extract(f"({_UNIT})")
+    bare = cells.str.replace(f" ?(?:{_UNIT}) ?", "")
     # Accounts show a negative amount in parentheses, or with the minus after it.
     bare = bare.str.replace(r"^\((\d.*)\)$|^(\d.*)-$", "-$1$2")
     digits = bare.str.extract(r"^[-+]? ?([.,]?\d[\d.,' ]*(?:[eE][-+]?\d+)?)$")

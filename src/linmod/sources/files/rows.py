@@ -48,7 +48,8 @@ def find_header(rows: Sequence[Row], sought: Collection[str], preference: int = 
     wanted, best = set(map(folded, sought)), None
     filled = [i for i, row in enumerate(rows[:SEARCHED_ROWS]) if not is_blank(row)]
     for k, i in enumerate(filled):
-        row, following = rows[i], [rows[j] for j in filled[k + 1 : k + 4]]
+        row = rows[i]
+        following = [rows[j] for j in filled[k + 1 : k + 4]]
         words = [cell for cell in row if _LETTER.search(cell)]
         found = len(wanted.intersection(_folded(cell.lstrip("# ")) for cell in (words if k else row)))
         regular = all(

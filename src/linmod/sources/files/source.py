@@ -152,8 +152,8 @@ class Files(Source):
         found = [note for table in self.tables for note in table.notes]
         for name in kinds:
             for cells in self._cells(name):
-                found += list(cells.notes)[:1] + [f"{name} is the column {cells.name!r}."] * (
-                    cells.name != name
+                found += list(cells.notes)[:1] + (
+                    [f"{name} is the column {cells.name!r}."] if cells.name != name else []
                 )
         return list({note.split(" is written like")[0]: note for note in found[::-1]}.values())[::-1]
 

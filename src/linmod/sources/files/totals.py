@@ -41,7 +41,7 @@ class Totals:
         plain = np.delete(values, list(chunk.marked), axis=0)
         for i, word in chunk.marked.items():
             since, before = values[previous:i], self.count - len(values) + i
-            sums = [above[i], *[since.sum(axis=0)] * (len(since) > 1)]
+            sums = [above[i], *([since.sum(axis=0)] if len(since) > 1 else [])]
             others = [above[i] / max(before, 1)]
             if len(plain) > 2 and self.count == len(values):
                 others += [

@@ -124,7 +124,9 @@ class Labelled(_Typed):
             return column
         uses = Counter(labels.get(value) for value in values)
         levels = [
-            label_of(v) if v not in labels else labels[v] + f" ({label_of(v)})" * (uses[labels[v]] > 1)
+            label_of(v)
+            if v not in labels
+            else labels[v] + (f" ({label_of(v)})" if uses[labels[v]] > 1 else "")
             for v in values
         ]
         self.note(f"The value labels of {column.name} are its levels.")

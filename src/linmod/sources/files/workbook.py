@@ -49,7 +49,8 @@ class Workbook(Table):
         names, end = grid.header_names(texts[header.row]), len(texts)
         if titles := sum(not grid.is_blank(row) for row in texts[: header.row]):
             self.note(f"Skipped {counted(titles, 'row')} above the header.")
-        self.names, places = [name for name in names if name], [j for j, name in enumerate(names) if name]
+        self.names = [name for name in names if name]
+        places = [j for j, name in enumerate(names) if name]
         if len(places) > 1:
             end = grid.footer_start(texts)
             if notes := sum(not grid.is_blank(row) for row in texts[end:]):

@@ -88,7 +88,7 @@ def linearity(found: Residuals) -> tuple[Verdict, Residuals]:
         added = beyond(shape.columns * found.rows["root"][:, None], found.q)
         if 0 < added.shape[1] <= found.df - 2:
             p_value, undeflated, share = _test(found, added)
-            doubts += [(share, shape)] * bool(undeflated / shape.chance < ALARM)
+            doubts += [(share, shape)] if undeflated / shape.chance < ALARM else []
             trials.append(p_value := min(p_value / shape.chance, 1.0))
             merit = (p_value < 1e-3, share * shape.appeal if p_value < 1e-3 else -p_value)
             best = (merit, share, shape, added) if best is None or merit > best[0] else best
@@ -115,10 +115,8 @@ def linearity(found: Residuals) -> tuple[Verdict, Residuals]:
         )
         advice = shape.advice() if share > CURVE_SHARE / 2 else ()
         return Verdict(level, f"{evidence} {small}.", "", *advice), found
-    directions, e = (
-        np.pad(found.directions, [(0, 0), (0, added.shape[1])]),
-        found.e - added @ (found.e @ added),
-    )
+    directions = np.pad(found.directions, [(0, 0), (0, added.shape[1])])
+    e = found.e - added @ (found.e @ added)
     rest = (
         replace(found, q=np.hstack([found.q, added]), directions=directions, e=e)
         if level == "problem"

@@ -11,9 +11,9 @@ from linmod.formula.syntax import parse
 from linmod.sources.keys import distinct
 from linmod.stats.checks.residuals import RUN, Residuals, axis_label, beyond
 from linmod.stats.checks.verdict import Verdict, graded, refit_code
-from linmod.stats.clusters import FEW_CLUSTERS
-from linmod.stats.diagnostics import shapiro
+from linmod.stats.diagnosing.diagnostics import shapiro
 from linmod.stats.distributions import f_p_value, normal_quantile, t_critical, t_p_value
+from linmod.stats.variance.clusters import FEW_CLUSTERS
 from linmod.stats.wording import p_clause
 
 # The sizes from which a flaw does harm.
@@ -35,7 +35,8 @@ def independence(found: Residuals) -> Verdict:
     whole = _correlation(found, e, pairs)
     for name in covariance.cluster:  # correlation within a cluster is allowed for
         pairs = pairs & (np.diff(distinct([found.rows[f"cluster {name}"]])[0]) != 0)
-    (rho, p_value), span = _correlation(found, e, pairs), min(RUN // 2, len(e) // 25 + 1)
+    rho, p_value = _correlation(found, e, pairs)
+    span = min(RUN // 2, len(e) // 25 + 1)
     # How far the standard error of a mean is off: under AR(1), or as sums of neighbours show it.
     sums = np.convolve(e, np.ones(span), "valid")
     reach = 1.0 if covariance.cluster else float(np.mean(sums**2) / span) ** 0.5

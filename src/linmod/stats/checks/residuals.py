@@ -15,8 +15,8 @@ from linmod.formula.syntax import Node
 from linmod.passes.excerpt import excerpt, sampled
 from linmod.passes.model import Model
 from linmod.passes.rows import Rows
-from linmod.stats.covariance import Covariance
-from linmod.stats.influence import unit_roots
+from linmod.stats.diagnosing.influence import unit_roots
+from linmod.stats.variance.covariance import Covariance
 
 _MOST_ROWS, _MOST_NUMBERS = 50_000, 10**7  # in the sample
 RUN = 100  # neighbouring rows that are sampled together

@@ -5,8 +5,8 @@ from linmod.passes.model import Model
 from linmod.stats.checks import noise, residuals, structure
 from linmod.stats.checks.linearity import linearity
 from linmod.stats.checks.verdict import Verdict
-from linmod.stats.covariance import Covariance
-from linmod.stats.diagnostics import Undefined
+from linmod.stats.diagnosing.diagnostics import Undefined
+from linmod.stats.variance.covariance import Covariance
 
 ASSUMPTIONS = ("linearity", "independence", "normality", "equal_variance", "collinearity", "influence")
 _LEAST_DF = 4
@@ -46,7 +46,11 @@ def _on_residuals(found: residuals.Residuals) -> dict[str, Verdict]:
             verdict = Verdict("not_checked", f"Undefined: {reason}.")
         verdicts[name] = verdict._replace(
             evidence=verdict.evidence
-            + " This is judged as if the term that linearity names were in the model." * (rest is not found)
+            + (
+                " This is judged as if the term that linearity names were in the model."
+                if rest is not found
+                else ""
+            )
         )
     for name in ("linearity", "independence", "equal_variance") if swamped else ():
         if verdicts[name].verdict == "problem":

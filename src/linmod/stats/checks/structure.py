@@ -12,11 +12,11 @@ from linmod.passes.excerpt import Excerpt, excerpt, rows_of
 from linmod.passes.model import Model
 from linmod.passes.rows import Rows
 from linmod.stats.checks.verdict import ALARM, Verdict, refit_code
-from linmod.stats.collinearity import column_coordinates, estimated_columns, inflation
-from linmod.stats.covariance import Covariance
+from linmod.stats.diagnosing.collinearity import column_coordinates, estimated_columns, inflation
+from linmod.stats.diagnosing.influence import Scale, measures, unit_roots
 from linmod.stats.distributions import f_p_value, t_p_value
 from linmod.stats.goodness import regression_squares
-from linmod.stats.influence import Scale, measures, unit_roots
+from linmod.stats.variance.covariance import Covariance
 
 HIGH_VIF = 10.0
 WIDE_INTERVAL = 0.1  # half its width, in standard deviations of the response per one of the predictor
@@ -48,7 +48,7 @@ def collinearity(model: Model, covariance: Covariance) -> Verdict:
         if len(own) and strangers:
             related = len(strangers) < len(terms) - 1
             factors[t] = inflation(model, coordinates, own, strangers if related else None) ** (1 / len(own))
-    aliased = " Some columns are aliased; the notes say how." * bool(solution.null.size)
+    aliased = " Some columns are aliased; the notes say how." if solution.null.size else ""
     if not factors:
         return Verdict("note" if aliased else "ok", f"There are no separate predictors to overlap.{aliased}")
     t = max(reversed(factors), key=lambda t: round(np.log(factors[t]), 6))
@@ -122,7 +122,9 @@ def influence(model: Model, equal_variance: bool) -> Verdict:
         np.abs(found["q"] @ directions.T)
         * (np.minimum(found["t"], 1e9) / np.sqrt(1 - found["leverage"]))[:, None]
     )
-    p_values, cooks, nobs = t_p_value(found["t"], scale.df - 1), found["cooks_d"], model.account.nobs
+    p_values = t_p_value(found["t"], scale.df - 1)
+    cooks = found["cooks_d"]
+    nobs = model.account.nobs
     outlying = (p_values * nobs < ALARM) & equal_variance
     harmful = ((cooks > 1) & (p_values < ALARM / 3)) | ((pulls.max(axis=1) > 1) & outlying)
     i = int(np.argmax(cooks + 1e9 * harmful))

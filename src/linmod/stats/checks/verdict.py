@@ -3,7 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 from linmod.passes.model import Model
-from linmod.stats.covariance import Covariance
+from linmod.stats.variance.covariance import Covariance
 
 # Each check has about this chance of a false alarm, so that all six together stay well under 5%.
 ALARM = 0.006

@@ -1,0 +1,1 @@
+"""Measures of influence and collinearity, and tests on the residuals."""

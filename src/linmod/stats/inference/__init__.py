@@ -1,0 +1,1 @@
+"""Tests and estimates of terms, hypotheses, means and slopes."""
