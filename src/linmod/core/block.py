@@ -45,10 +45,8 @@ class Cells:
             return products._replace(tables=self._tables(strands, seen.centres, weights)), seen
         whole = Block(self, strands.every_cell(self.levels), seen.centres)
         if whole.layout.is_crowded:
-            columns = whole.columns()[1:]
-            gram = primitives.moments(
-                list(columns), np.zeros(len(columns)), weights, self.size, self.large
-            ).gram
+            columns = list(whole.columns()[1:])
+            gram = primitives.moments(columns, np.zeros(len(columns)), weights, self.size, self.large).gram
         else:
             gram = products._replace(tables=self._tables(strands, seen.centres, weights)).gram(whole.layout)
         return products._replace(dense=gram), seen

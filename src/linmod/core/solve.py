@@ -65,6 +65,15 @@ class Attempt:
     left: Array  # the sum of squares that each leaves
     gross: Array  # the sum of squares of the terms that cancel to leave it
 
+    @property
+    def rank(self) -> int:
+        return self.inverse.shape[1]
+
+    @property
+    def response(self) -> int:
+        """The response's position in `rest`, which is also the number of skipped columns."""
+        return len(self.kept) - self.rank
+
     @staticmethod
     def of(gram: Array, basis: Basis, p: int, floor: Array | None) -> Attempt:
         squares, width = gram.diagonal(), len(gram)
@@ -125,11 +134,12 @@ class Solver:
         return float(SUM_ERROR + 0.5 * EPSILON * ratios.max() ** 0.5)
 
     def _growth(self, attempt: Attempt) -> Array:
+        """For each pivot, how much its orthogonalization magnifies an error in the cross-products."""
         return attempt.gram.diagonal() @ attempt.inverse**2
 
     def _is_accurate(self, attempt: Attempt) -> bool:
-        k, rank = self.p - attempt.inverse.shape[1], attempt.inverse.shape[1]
-        sse, df = float(attempt.left[k]), max(self.nobs - rank, 1.0)
+        k = attempt.response
+        sse, df = float(attempt.left[k]), max(self.nobs - attempt.rank, 1.0)
         if sse <= 0:
             return False
         growth = self._growth(attempt).max(initial=1.0)
@@ -185,7 +195,7 @@ class Solver:
         left = np.maximum(attempt.left, 0.0)
         bounds = self._bounds(attempt.rest, attempt.recipes, left, doubt < 1e-3 * left)
         vanished = (left + doubt <= bounds) | self._whole_dependences(attempt)
-        vanished[self.p - attempt.inverse.shape[1]] |= self.nobs <= attempt.inverse.shape[1]
+        vanished[attempt.response] |= self.nobs <= attempt.rank
         return attempt, vanished
 
     def _whole_dependences(self, attempt: Attempt) -> Array:
@@ -204,36 +214,41 @@ class Solver:
 
     def _troubles(self, attempt: Attempt, vanished: Array) -> tuple[Array, Array]:
         """The columns to refine next, and their recipes."""
-        p, basis, pivots = self.p, attempt.basis, np.flatnonzero(attempt.kept)
-        k, unit, allowed = p - len(pivots), self._unit(attempt), tolerance(self.nobs)
-        growth = self._growth(attempt)
-        if self.measured:  # a column below its ingredients' last digit: T in float64 cannot do better
-            allowed = max(allowed, 1e-11)
-        weak = relative_error(unit, growth, 0.0, float(self.nobs), 0.0) > allowed
-        open_ = ~vanished
-        open_[k + 1 :] &= attempt.left[k + 1 :] < 1e-6 * attempt.gross[k + 1 :]
-        if vanished[k]:
-            open_[k] = p not in basis.refined and attempt.gross[k] > 0
-        elif p in basis.refined and attempt.gross[k] < 1e3 * attempt.left[k]:
-            open_[k] = False
-        else:
-            open_[k] = not self._is_accurate(attempt)
-        if weak.any() or open_.any():
-            weak |= growth > 30.0 + 0.002 * allowed / SUM_ERROR
-            open_[k] = attempt.gross[k] > 0
+        basis, pivots, skipped = attempt.basis, np.flatnonzero(attempt.kept), attempt.rest[: attempt.response]
+        weak, undecided = self._inaccurate(attempt, vanished)
         # A recipe that leans on a skipped column would give that column a coefficient.
-        leaning = basis.recipes[attempt.rest[:k]] != 0
-        leaning &= attempt.rest[:k, None] != basis.refined
+        leaning = (basis.recipes[skipped] != 0) & (skipped[:, None] != basis.refined)
         stale = basis.refined[leaning.any(axis=0)]
-        weak, open_ = weak | np.isin(pivots, stale), open_ | np.isin(attempt.rest, stale)
-        positions = np.concatenate([pivots[weak], attempt.rest[open_]])
+        weak |= np.isin(pivots, stale)
+        undecided |= np.isin(attempt.rest, stale)
+        positions = np.concatenate([pivots[weak], attempt.rest[undecided]])
         scaled = attempt.root[:, weak] / attempt.inverse[pivots[weak], np.flatnonzero(weak)]
-        recipes = np.hstack([scaled, attempt.recipes[:, open_]])
-        for j in range(k - 1, -1, -1) if len(stale) else ():
-            share = recipes[attempt.rest[j]] * (positions != attempt.rest[j])
-            recipes -= np.outer(attempt.recipes[:, j], share)
+        recipes = np.hstack([scaled, attempt.recipes[:, undecided]])
+        for j in reversed(range(len(skipped))) if len(stale) else ():
+            recipes -= np.outer(attempt.recipes[:, j], recipes[skipped[j]] * (positions != skipped[j]))
         recipes[positions, np.arange(len(positions))] = 1.0
         return positions, recipes
+
+    def _inaccurate(self, attempt: Attempt, vanished: Array) -> tuple[Array, Array]:
+        """Which pivots are too weak, and which of `rest` leave something that is not yet known well enough."""
+        k, growth, allowed = attempt.response, self._growth(attempt), tolerance(self.nobs)
+        if self.measured:  # a column below its ingredients' last digit: T in float64 cannot do better
+            allowed = max(allowed, 1e-11)
+        weak = relative_error(self._unit(attempt), growth, 0.0, float(self.nobs), 0.0) > allowed
+        undecided, refined = ~vanished, self.p in attempt.basis.refined
+        undecided[k + 1 :] &= (
+            attempt.left[k + 1 :] < 1e-6 * attempt.gross[k + 1 :]
+        )  # a constant may be spanned
+        if vanished[k]:
+            undecided[k] = not refined and attempt.gross[k] > 0
+        elif refined and attempt.gross[k] < 1e3 * attempt.left[k]:
+            undecided[k] = False
+        else:
+            undecided[k] = not self._is_accurate(attempt)
+        if weak.any() or undecided.any():  # a pass is due anyway, so take the nearly weak along
+            weak |= growth > 30.0 + 0.002 * allowed / SUM_ERROR
+            undecided[k] = attempt.gross[k] > 0
+        return weak, undecided
 
     def _cleaned(self, recipes: Array) -> Array:
         """Vanishing combinations without the entries that only fit rounding."""
@@ -243,8 +258,7 @@ class Solver:
         return np.where((parts <= bounds * shares) & (recipes != 1.0), 0.0, recipes)
 
     def _solution(self, attempt: Attempt, vanished: Array) -> Solution:
-        p, basis = self.p, attempt.basis
-        k = p - attempt.inverse.shape[1]
+        p, basis, k = self.p, attempt.basis, attempt.response
         recipe = attempt.recipes[:, k]
         if len(basis.refined) and self.nobs * p <= _POLISH_CELLS:
             recipe = self._polished(attempt, recipe)

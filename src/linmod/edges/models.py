@@ -95,9 +95,8 @@ def _members(names: Sequence[str], groups: Mapping[str, list[str]]) -> list[str]
 
 def _cells(fit: Fit, digits: int, stars: bool) -> dict[str, tuple[str, str]]:
     tidy, cells = coefficients.tidy(fit._model, fit._covariance), {}
-    for name, estimate, error, p in zip(
-        *(tidy[key] for key in ("term", "estimate", "std_error", "p_value")), strict=True
-    ):
+    columns = (tidy[key] for key in ("term", "estimate", "std_error", "p_value"))
+    for name, estimate, error, p in zip(*columns, strict=True):
         marks = "*" * sum(p < cut for cut in _STARS) * stars
         cells[name] = (
             ("aliased", "")

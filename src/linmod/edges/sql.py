@@ -185,14 +185,8 @@ class _Writer:
         found = []
         for strand, places in zip(self.design.recipe.strands[:-1], self.design.layout.places, strict=False):
             if padded[places].any() or (every and strand.term >= 0):
-                found.append(
-                    " * ".join(
-                        [
-                            self.by_cell(strand.factors, padded[places]),
-                            *(self.part(*part) for part in strand.parts),
-                        ]
-                    )
-                )
+                factors = [self.part(*part) for part in strand.parts]
+                found.append(" * ".join([self.by_cell(strand.factors, padded[places]), *factors]))
         return found
 
     def effect(
@@ -236,9 +230,8 @@ def to_sql(model: Model, dialect: str) -> str:
         ]
     )
     conditions = [f"abs({_sum(effects(absorbed.links))}) <= 1e-6"] if absorbed and len(fits) > 1 else []
-    for k, (null, slack) in enumerate(
-        zip(solution.null.T, solution.tolerances.T, strict=True), 1
-    ):  # as in `estimable`
+    dependences = zip(solution.null.T, solution.tolerances.T, strict=True)
+    for k, (null, slack) in enumerate(dependences, 1):  # as in `Solution.estimable`
         parts = [*writer.terms(null[: model.design.p], False), *effects([-own[:, k] for own in fits])]
         share = 1e-7 if absorbed else (slack[null != 0] / np.abs(null[null != 0])).max()
         conditions.append(

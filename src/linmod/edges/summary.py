@@ -43,9 +43,7 @@ def coefficient_grid(fit: Fit, level: float = 0.95) -> Grid:
         t = (
             UNDEFINED
             if statistic != statistic
-            else f"{statistic:.2f}"
-            if abs(statistic) < 1e4
-            else f"{statistic:.1e}"
+            else format(statistic, ".2f" if abs(statistic) < 1e4 else ".1e")
         )
         shown = "aliased" if estimate != estimate else number(estimate, max(digits, 5))
         rows.append(

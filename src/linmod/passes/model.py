@@ -10,7 +10,7 @@ from linmod.errors import LinmodError
 from linmod.formula.design import Design
 from linmod.passes.absorbed import Absorbed
 from linmod.passes.account import Account
-from linmod.passes.reread import Reader, Rereader, Seen
+from linmod.passes.reread import Narrow, Reader, Rereader
 from linmod.passes.tally import Ranges
 from linmod.sources.base import Source
 
@@ -67,8 +67,12 @@ class Model:
                 f"{what} would be wrong with absorbed effects, whose leverage and variance are not known. {instead}"
             )
 
+    @property
+    def _narrow(self) -> Narrow:
+        return self.absorbed.select if self.absorbed else None
+
     def reader(self) -> Reader:
-        return Reader.of(self.design, self.account, self.absorbed.select if self.absorbed else None)
+        return Reader.of(self.design, self.account, self._narrow)
 
     def reread(self) -> Rereader:
         if self.source is None:
@@ -76,4 +80,4 @@ class Model:
                 "This needs the rows, which this model does not hold. "
                 "Supply the data that it was fitted to: fit.with_data(data)."
             )
-        return Rereader(self.reader(), self.source, Seen(self.account.used, self.ranges.checksums))
+        return Rereader.of(self.design, self.source, self.account, self.ranges, self._narrow)

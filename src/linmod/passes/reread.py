@@ -116,10 +116,8 @@ class Rereader:
 
     def map(self, work: Callable[[Sample], T], extra: Mapping[str, Kind] = {}, width: int = 0) -> Iterator[T]:
         """The work on every batch in order, even one with no row in use."""
-        total = None
-        for seen, result in self.source.map(
-            self._request(extra, width), partial(self.reader.visit, work, True)
-        ):
+        total, visit = None, partial(self.reader.visit, work, True)
+        for seen, result in self.source.map(self._request(extra, width), visit):
             total = seen if total is None else total.merge(seen)
             yield result  # type: ignore[misc]
         self._verify(total)

@@ -125,6 +125,11 @@ def reduce_rows(
     return result
 
 
+def require_unchanged(model: Model) -> None:
+    """Refuse a source whose rows are not those that were fitted."""
+    reduce_rows(model, lambda rows: None, lambda a, b: None)
+
+
 def per_row(
     model: Model, work: Callable[[Rows], list[Array]], count: int, *, leverage: bool = False, width: int = 0
 ) -> Array:
@@ -132,9 +137,8 @@ def per_row(
     rereader = model.reread()
     visit = _visitor(model, rereader.reader, work, leverage)
     result, start, total = np.empty((count, model.account.rows)), 0, 0.0
-    for size, kept, (squares, found) in rereader.map(
-        lambda sample: (sample.batch.size, sample.kept, visit(sample)), width=_width(model, width)
-    ):
+    batches = rereader.map(lambda rows: (rows.batch.size, rows.kept, visit(rows)), width=_width(model, width))
+    for size, kept, (squares, found) in batches:
         if start + size > model.account.rows:
             raise changed()
         part, start, total = result[:, start : start + size], start + size, total + squares

@@ -47,10 +47,10 @@ def _single(recipe: Recipe, source: Source, choice: Choice, design: Design | Non
     model, covariance, notes = fit._model, fit._covariance, list(fit.notes)
     if fit.aliased and not model.df_resid:
         return _too_few(fit.names, nobs)
-    for node, own, levels in zip(
-        recipe.factors, model.design.levels, design.levels if design else (), strict=False
-    ):
-        notes += [f"Here the reference level of {node.label} is {own[0]!r}."] if own[0] != levels[0] else []
+    shared = design.levels if design else ()
+    for node, own, levels in zip(recipe.factors, model.design.levels, shared, strict=False):
+        if own[0] != levels[0]:
+            notes.append(f"Here the reference level of {node.label} is {own[0]!r}.")
     numbers = np.broadcast_arrays(
         np.asarray(fit.coef), np.asarray(fit.se), covariance.df_of(None, "coefficients")
     )
@@ -93,13 +93,10 @@ def _stack(
     recipe: Recipe, source: Source, design: Design, by: Sequence[str], found: Keyed, index: Index, kind: str
 ) -> Stack:
     stack = Stack.of(design, found.sums, None)
-    if (
-        design.formula.intercept
-        and (~stack.settled & (stack.tallies[2] > design.p)).sum() > 1 + stack.tallies[0].sum() / 20_000
-    ):
-        first = found.sums[
-            :, TALLIES : TALLIES + design.p + 1
-        ]  # many are far from 0, so centre each on its own means
+    unsettled = (~stack.settled & (stack.tallies[2] > design.p)).sum()
+    if design.formula.intercept and unsettled > 1 + stack.tallies[0].sum() / 20_000:
+        # So many are far from 0 that a further pass, about each one's own means, beats single fits.
+        first = found.sums[:, TALLIES : TALLIES + design.p + 1]
         centres = first[:, 1:] / np.where(first[:, :1] > 0, first[:, :1], 1.0)
         again = _sums(recipe, source, design, by, (index, centres))[1].sums
         if not np.array_equal(again[:, :2], found.sums[:, :2]):

@@ -9,7 +9,7 @@ from linmod.passes import updating
 from linmod.passes.fitting import fit_model
 from linmod.passes.model import Model
 from linmod.passes.reread import changed
-from linmod.passes.rows import reduce_rows
+from linmod.passes.rows import require_unchanged
 from linmod.sources.base import Request, Source
 from linmod.sources.derived import Chain
 from linmod.stats.variance import sandwich
@@ -27,11 +27,9 @@ def with_rows(model: Model, source: Source) -> Model:
             raise changed()
         return replace(found, notes=model.notes)
     found = replace(model, source=source, pandas=source.pandas)
-    reduce_rows(found, lambda rows: None, lambda a, b: None)
-    if (
-        source.reduce(Request(recipe.kinds, recipe.work), lambda batch: batch.size, int.__add__)
-        != model.account.rows
-    ):
+    require_unchanged(found)
+    rows = source.reduce(Request(recipe.kinds, recipe.work), lambda batch: batch.size, int.__add__)
+    if rows != model.account.rows:
         raise changed()
     return found
 
@@ -58,7 +56,7 @@ def update(model: Model, covariance: Covariance, more: Source) -> tuple[Model, C
             f"This update needs the old rows, because {reason}. Supply them first: fit.with_data(data)."
         )
     else:
-        reduce_rows(model, lambda rows: None, lambda a, b: None)
+        require_unchanged(model)
         grown = replace(
             fit_model(recipe, both), notes=tuple(dict.fromkeys([*model.notes, *more.notes(recipe.kinds)]))
         )

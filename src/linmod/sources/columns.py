@@ -18,6 +18,7 @@ from linmod.formula.values import BOOLEAN, CODE, DATE, NUMBER, TEXT, Kind, Label
 Column = Array | pl.Series
 
 _SINGLE = Kind("number", single=True)
+_KINDS = {pl.String: TEXT, pl.Categorical: TEXT, pl.Date: DATE, pl.Datetime: DATE, pl.Boolean: BOOLEAN}
 _NUMERIC = (int, float, Decimal, Fraction, np.integer, np.floating, np.bool_)
 _FEW = 2048  # rows below which a Python dict finds levels faster than a library call
 _A_DAY = {"ms": 86_400_000, "us": 86_400_000_000, "ns": 86_400_000_000_000}
@@ -132,10 +133,9 @@ def _from_objects(values: list[Any], name: str) -> Column:
 
 def kind_of(column: Column, name: str) -> Kind:
     if isinstance(column, np.ndarray):
-        dtype = column.dtype
-        return (
-            BOOLEAN if dtype.kind == "b" else _SINGLE if dtype.kind == "f" and dtype.itemsize < 8 else NUMBER
-        )
+        if column.dtype.kind == "b":
+            return BOOLEAN
+        return _SINGLE if column.dtype.kind == "f" and column.dtype.itemsize < 8 else NUMBER
     kind = column.dtype
     if isinstance(kind, pl.Float64):
         return NUMBER
@@ -143,13 +143,8 @@ def kind_of(column: Column, name: str) -> Kind:
         return _SINGLE if kind.is_float() else NUMBER
     if isinstance(kind, pl.Enum):
         return Kind("text", order=tuple(kind.categories.to_list()))
-    for dtypes, found in (
-        ((pl.String, pl.Categorical), TEXT),
-        ((pl.Date, pl.Datetime), DATE),
-        ((pl.Boolean,), BOOLEAN),
-    ):
-        if kind in dtypes:
-            return found
+    if kind.base_type() in _KINDS:
+        return _KINDS[kind.base_type()]
     raise LinmodError(f"The column {name!r} has the type {kind}. Use numbers, text, dates or booleans.")
 
 

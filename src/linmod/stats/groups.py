@@ -41,8 +41,15 @@ def unpacked(upper: Array) -> Array:
     return np.ascontiguousarray(upper.T)[np.maximum(places, places.T)]
 
 
+def _squares_along(vectors: Array, inverse: Array) -> Array:
+    """|v' U|^2 for each group."""
+    return (np.einsum("ig,ijg->jg", vectors, inverse) ** 2).sum(axis=0)
+
+
 @dataclass
 class Stack:
+    """The groups' solutions. Those that pass `core.solve`'s tests of rank and accuracy are `settled`."""
+
     design: Design
     tallies: Array
     centres: Array  # of the columns but the constant
@@ -68,20 +75,14 @@ class Stack:
                 root[0] -= np.einsum("ig,ijg->jg", shifts, inverse[1:])
                 squares[1:] += shifts * (2 * gram[0, 1:] + shifts * gram[0, 0])
             growth = np.einsum("ig,ijg->jg", working, inverse**2)
-            noise = np.einsum(
-                "ig,ijg->jg",
-                squares * np.maximum(design.precision.rounding[: p + 1, None], STORED) ** 2,
-                root**2,
-            )
-            unit = _UNIT + EPSILON * np.sqrt(squares / working)[design.precision.computed[: p + 1]].max(
-                axis=0, initial=0.0
-            )
+            rounding = np.maximum(design.precision.rounding[: p + 1, None], STORED)
+            noise = np.einsum("ig,ijg->jg", squares * rounding**2, root**2)
+            offsets = np.sqrt(squares / working)[design.precision.computed[: p + 1]]
+            unit = _UNIT + EPSILON * offsets.max(axis=0, initial=0.0)
             error = relative_error(unit, growth[:p].max(axis=0), growth[p], nobs - p, 0.0)
             settled = (error <= _ALLOWED) & (noise.max(axis=0) < 1) & (nobs > p)
             if not intercept:  # whether a constant is spanned takes a single fit to decide
-                settled &= (np.einsum("ig,ijg->jg", whole[0, 1:], inverse[:, :p]) ** 2).sum(axis=0) < (
-                    1 - 1e-6
-                ) * whole[0, 0]
+                settled &= _squares_along(whole[0, 1:], inverse[:, :p]) < (1 - 1e-6) * whole[0, 0]
             effects = np.einsum("ig,ijg->jg", gram[p], inverse[:, :p])
         return Stack(design, sums[:, :TALLIES].T, shifts, inverse, root, effects, settled)
 
@@ -108,9 +109,8 @@ class Stack:
         nobs = self.tallies[2]
         with np.errstate(all="ignore"):
             meat = unpacked(sums[:, 1:])[1:, 1:] * (nobs if kind == "HC1" else nobs - p)
-            self.settled &= np.isfinite(meat).all(axis=(0, 1)) & (
-                np.einsum("ijg->g", inverse_roots(meat) ** 2) < 1e8
-            )
+            invertible = np.einsum("ijg->g", inverse_roots(meat) ** 2) < 1e8
+        self.settled &= np.isfinite(meat).all(axis=(0, 1)) & invertible
         self.meat = meat
 
     def results(self) -> tuple[Array, Array, dict[str, Any]]:
@@ -125,9 +125,7 @@ class Stack:
             variance, wald = (root[:, :p] ** 2).sum(axis=1), ssr
         else:
             variance = np.einsum("ijg,jkg,ikg->ig", root[:, :p], self.meat[..., on], root[:, :p])
-            wald = (
-                np.einsum("ig,ijg->jg", effects, inverse_roots(self.meat[constant:, constant:, on])) ** 2
-            ).sum(axis=0)
+            wald = _squares_along(effects, inverse_roots(self.meat[constant:, constant:, on]))
         if p > constant:
             found["statistic"] = wald / (p - constant) / found["sigma"] ** 2
         return (-root[:, p] / pivot).T, (found["sigma"] * np.sqrt(variance)).T, found

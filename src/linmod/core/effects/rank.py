@@ -20,9 +20,7 @@ _MOST_NUMBERS = 4 * 10**6  # in the null vectors
 class Rank(NamedTuple):
     size: int
     exact: bool  # else it may be too high
-    links: list[
-        Array
-    ]  # a random null vector, by factor: for an estimable combination of levels it adds to zero
+    links: list[Array]  # a random null vector, by factor; it adds to 0 over an estimable set of levels
 
 
 def _components(table: Any) -> tuple[int, Array]:

@@ -4,6 +4,7 @@ import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -137,14 +138,12 @@ def predict(args: Namespace) -> None:
     def pieces() -> Iterator[str]:
         if args.format == "csv":  # streamed; the header waits until the first rows have been read
             rest = frames()
-            first = pl.concat([next(rest), *[frame for frame in [next(rest, None)] if frame is not None]])
-            yield csv_of(first)
+            yield csv_of(pl.concat(islice(rest, 2)))
             yield from (csv_of(frame, header=False) for frame in rest)
         else:
             whole = pl.concat(frames())
-            yield (
-                json_of(whole) if args.format == "json" else getattr(page_of(whole), f"to_{args.format}")()
-            ) + "\n"
+            text = json_of(whole) if args.format == "json" else getattr(page_of(whole), f"to_{args.format}")()
+            yield f"{text}\n"
 
     if args.output:
         with replacing(args.output, [args.model, *source.paths]) as file:

@@ -133,9 +133,8 @@ def name_rows(ax: Any, model: Model, found: Excerpt, x: Array, y: Array, scores:
     left, right = ax.get_xlim()
     bottom, top = ax.get_ylim()
     placed = list[tuple[float, float]]()
-    for i, label in zip(
-        order, model.reread().source.row_labels(found["position"][order].tolist()), strict=True
-    ):
+    labels = model.reread().source.row_labels(found["position"][order].tolist())
+    for i, label in zip(order, labels, strict=True):
         across, up = (x[i] - left) / (right - left), (y[i] - bottom) / (top - bottom)
         if all(abs(across - a) > 0.15 or abs(up - b) > 0.05 for a, b in placed):
             side = {"xytext": (-4, 0), "ha": "right"} if across > 0.5 else {"xytext": (4, 0), "ha": "left"}
@@ -147,10 +146,10 @@ def name_rows(ax: Any, model: Model, found: Excerpt, x: Array, y: Array, scores:
 
 @cache
 def _family_with(letter: str) -> str | None:
-    fonts = font_manager.fontManager.ttflist
-    for font in sorted(
-        fonts, key=lambda font: (font.name != "DejaVu Sans", "Sans" not in font.name, font.name)
-    ):
+    def preference(font: Any) -> tuple[bool, bool, str]:
+        return font.name != "DejaVu Sans", "Sans" not in font.name, font.name
+
+    for font in sorted(font_manager.fontManager.ttflist, key=preference):
         if "Last Resort" not in font.name and font_manager.get_font(font.fname).get_char_index(ord(letter)):
             return font.name
     return None
@@ -159,10 +158,7 @@ def _family_with(letter: str) -> str | None:
 def finished(axes: Sequence[Any]) -> Figure:
     """The axes' figure, with an installed font for any script that the default one lacks."""
     for text in (text for ax in axes for text in ax.findobj(Text) if not text.get_text().isascii()):
-        families = {_family_with(letter) for letter in text.get_text() if ord(letter) > 0x24F} - {
-            None,
-            "DejaVu Sans",
-        }
-        if families:
+        families = {_family_with(letter) for letter in text.get_text() if ord(letter) > 0x24F}
+        if families := families - {None, "DejaVu Sans"}:
             text.set_fontfamily([*rcParams["font.family"], *families])
     return axes[0].figure

@@ -32,9 +32,8 @@ def plane(ax: Any, model: Model, covariance: Covariance) -> None:
     ax.tick_params(labelsize=8)
     ax.locator_params(nbins=5)
     rise = [np.nan_to_num(np.diff(surface[2], axis=axis)).mean() for axis in (0, 1)]
-    ax.view_init(
-        elev=20, azim=np.degrees(np.arctan2(*-np.copysign(1, rise[::-1]))) + 22
-    )  # from downhill, never edge-on
+    downhill = np.degrees(np.arctan2(*-np.copysign(1, rise[::-1])))
+    ax.view_init(elev=20, azim=downhill + 22)  # never edge-on
     ax.set_box_aspect(None, zoom=0.9)
     sample = f", with {len(feet):,} sampled rows" if len(feet) < model.account.used else ""
     ax.set_title(f"The fitted surface{sample}", loc="left", fontsize=10.5, fontweight="bold")

@@ -24,7 +24,6 @@ class Amounts:
         self.table = cells.table
         self.name = cells.name
         self.options = cells.options
-        self.notes = cells.notes
         self.units: set[str] = set()
 
     @cached_property
@@ -42,9 +41,9 @@ class Amounts:
             return others.pop()
         if not commas and (table.separator == "," or (dots and table.separator != ";")):
             if dots and table.separator != ",":
-                self.notes[
+                self.cells.note(
                     f"The dots in {self.name} are read as decimal marks; decimal=',' makes them thousands."
-                ] = None
+                )
             return "."
         scans = (
             cells.typed_in(chunk)
@@ -106,11 +105,11 @@ class Amounts:
             raise self.cells.refusal(chunk, bad, "a number", fix)
         if len(unread) and strict:
             self._check_units(chunk, unread, spelled, result)
-            self.notes[
+            self.cells.note(
                 f"{self.name} is written like {cells[unread[0]]!r}, which is read as {label_of(result[unread[0]])}."
-            ] = None
+            )
         elif decimal == "," and marked.any():
-            self.notes[f"{self.name} has decimal commas."] = None
+            self.cells.note(f"{self.name} has decimal commas.")
         codes = text_series(self.options.missing or ()).cast(pl.Float64, strict=False).drop_nulls()
         return result.set(result.is_in(codes.to_list()).fill_null(False), None) if len(codes) else result
 

@@ -39,6 +39,9 @@ class Cells:
         self.no_number = numbers.MISSING | {word.lower() for word in own or ()}
         self.amounts = Amounts(self)
 
+    def note(self, words: str) -> None:
+        self.notes[words] = None
+
     def typed_in(self, chunk: Chunk) -> pl.Series:
         """The cells that a person typed as text, stripped."""
         cells = numbers.stripped(chunk.columns[self.name])
@@ -152,9 +155,8 @@ class Cells:
         if self is not (first := next(cells for cells in self.siblings if cells.table.spelled)):
             return first.date_orders
         orders = list(dates.ORDERS)
-        for cells in (
-            own.typed_in(chunk) for own in self.siblings if own.table.spelled for chunk in own.scan()
-        ):
+        spelled = (own for own in self.siblings if own.table.spelled)
+        for cells in (own.typed_in(chunk) for own in spelled for chunk in own.scan()):
             orders = dates.possible_orders(cells.drop_nulls().unique(maintain_order=True), orders)
             if len(orders) == 1:
                 break
@@ -173,7 +175,7 @@ class Cells:
                 dotted = re.match(r"\d+\.", text)  # day first, unless another date shows otherwise
                 orders = self.date_orders[: 1 if dotted else None]
                 readings = {None} if form else {dates.parse(text, order) for order in orders}
-                self.notes[f"The dates in {self.name} are read with the {orders[0]}."] = None
+                self.note(f"The dates in {self.name} are read with the {orders[0]}.")
             if len(readings) > 1:
                 ways = " or the ".join(self.date_orders)
                 raise self.table.refusal(
@@ -201,7 +203,7 @@ class Cells:
                 " ".join(unicodedata.normalize("NFC", text.translate(_EVENED)).split()) for text in before
             )
         if (after != before).any():
-            self.notes[f"Stray spaces or Unicode forms in the levels of {self.name} were evened out."] = None
+            self.note(f"Stray spaces or Unicode forms in the levels of {self.name} were evened out.")
         absent = after.is_in(list(self.no_level)) if no_level is None else numbers.is_missing(after, no_level)
         if self.options.missing is None and "NA" in after and self._has_country_codes():
             raise LinmodError(
@@ -232,9 +234,8 @@ class Cells:
                 .drop_nulls()
                 .unique()
             )
-            for text in found.filter(pl.col("value").is_duplicated() & (pl.col("value") % 1 != 0))[
-                "text"
-            ].sort()[-1:]:
+            twins = found.filter(pl.col("value").is_duplicated() & (pl.col("value") % 1 != 0))
+            if (text := twins["text"].max()) is not None:
                 raise self.table.refusal(
                     chunk.lines[int((cells == text).arg_true()[0])],
                     f"{text!r} in the column {self.name!r} is the same number as another label. "

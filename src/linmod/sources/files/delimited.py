@@ -114,13 +114,10 @@ class Delimited(Table):
         names = grid.header_names(cells[cells[0] == "#" and self.separator == " " :])
         body = [(lines[at], row) for at, row in records[1:-1] or records[1:] if not grid.is_blank(row)]
         if body and all(len(row) == len(names) + 1 for _, row in body):
-            names = (
-                ["", *names]
-                if self._has_row_names(body)
-                else [*names, ""]
-                if not any(row[-1] for _, row in body)
-                else names
-            )
+            if self._has_row_names(body):
+                names = ["", *names]
+            elif not any(row[-1] for _, row in body):  # each row ends with a separator
+                names = [*names, ""]
         if names and not names[0] and any(row[0].strip() for _, row in body):
             self.note("The first column has no name, and is taken for a row index.")
         self.width = len(names)
@@ -184,13 +181,10 @@ class Delimited(Table):
             end = len(data)
             for _ in range(50 if block else 0):
                 end = max(data.rfind(b"\n", 0, end), 0) if len(data) - end < FIRST_BLOCK else end
-            end = (
-                0
-                if header or (block and self.whole)
-                else self._record_end(data, end + bool(end))
-                if block
-                else end
-            )
+            if header or (block and self.whole):
+                end = 0
+            elif block:
+                end = self._record_end(data, end + bool(end))
             run, rest = data[:end], data[end:]
             if self.options.skip:
                 pieces = run.split(b"\n")

@@ -127,14 +127,14 @@ def open_table(place: Place, options: Options, sought: Collection[str]) -> Table
     arguments = place.path, place.label, options
     with open(place.path, "rb") as file:
         start = file.read(16)
-    if start.startswith(
-        (b"PAR1", b"ARROW1", b"\xff\xff\xff\xff", b"<stata_dta>", b"$FL2", b"$FL3")
-    ) or place.path.lower().endswith(".dta"):
-        from linmod.sources.files import typed
+    if start.startswith((b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")):
+        from linmod.sources.files.typed import Arrow, Parquet
 
-        if start.startswith((b"PAR1", b"ARROW1", b"\xff")):
-            return typed.Parquet(*arguments) if start[:1] == b"P" else typed.Arrow(*arguments)
-        return typed.Labelled(*arguments, "sav" if start[:1] == b"$" else "dta")
+        return Parquet(*arguments) if start.startswith(b"PAR1") else Arrow(*arguments)
+    if start.startswith((b"<stata_dta>", b"$FL2", b"$FL3")) or place.path.lower().endswith(".dta"):
+        from linmod.sources.files.typed import Labelled
+
+        return Labelled(*arguments, "sav" if start.startswith(b"$") else "dta")
     if start.startswith(b"\xd0\xcf\x11\xe0") or (
         start.startswith(b"PK\x03\x04") and _is_workbook(place.path)
     ):

@@ -15,9 +15,7 @@ MISSING_LEVELS = frozenset(["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN
 _SPACE = " \0\t\r\n\u00a0\u2009\u202f\u200b\ufeff\u200e\u200f"
 _UNIT = r"(?:R|US|AU?|CA?|NZ|HK)?\p{Sc}|%|USD|EUR|GBP|CHF|JPY|INR|CAD|AUD|SEK|NOK|DKK|kr\.?|zł|Kč|Rs\.?|Tk"
 _DIGITS = {chr(zero + k): str(k) for zero in (0x660, 0x6F0, 0x966, 0x9E6) for k in range(10)}
-NARROW = {
-    chr(code): chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)
-}  # from full-width letters and digits
+NARROW = {chr(code): chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # from full-width forms
 _LETTERS = {
     **_DIGITS,
     **NARROW,

@@ -137,9 +137,8 @@ def equal_variance(found: Residuals) -> Verdict:
     low, high = np.quantile(trend, [0.2, 0.8])
     spread = size[trend >= high - 1e-9].mean() / max(size[trend <= low + 1e-9].mean(), 1e-9)
     weights = (found.q @ found.directions.T)[free] ** 2
-    ratios = np.sqrt((size**2 @ weights) / np.maximum(weights.sum(axis=0), 1e-300))[
-        weights.sum(axis=0) > 1e-9
-    ]
+    weights = weights[:, weights.sum(axis=0) > 1e-9]
+    ratios = np.sqrt(size**2 @ weights / weights.sum(axis=0))  # of robust to classical standard errors
     worst = ratios[np.abs(np.log(np.maximum(ratios, 1e-9))).argmax()]
     harmful = spread >= SPREAD_RATIO or not 1 / SE_RATIO < worst < SE_RATIO
     if (level := graded(p_value, harmful)) == "ok":

@@ -33,9 +33,7 @@ def _on_residuals(found: residuals.Residuals) -> dict[str, Verdict]:
     if found.df < _LEAST_DF or not found.e.any():
         return {}
     curve, rest = linearity(found)
-    swamped = (
-        found.standard**2
-    ).max() > 0.9 * found.df  # by one row, whose pull on the rest can look like anything
+    swamped = (found.standard**2).max() > 0.9 * found.df  # by one row, whose pull can look like anything
     verdicts = {"linearity": curve}
     for name in ASSUMPTIONS[1:4]:
         try:

@@ -161,8 +161,7 @@ def _masked_group(found: Excerpt, scale: Scale, nobs: float) -> list[Any]:
             break
         missed = np.linalg.solve(room, e)
         statistic = e @ missed / size / (max(scale.df - e @ missed, 1e-12) / (scale.df - size))
-        if ((missed @ q) ** 2).sum() / scale.rank > 4 and f_p_value(
-            statistic, size, scale.df - size
-        ) < ALARM / 30:
+        distance = ((missed @ q) ** 2).sum() / scale.rank  # Cook's, for the group
+        if distance > 4 and f_p_value(statistic, size, scale.df - size) < ALARM / 30:
             return order[:size].tolist()
     return []

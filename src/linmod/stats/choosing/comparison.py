@@ -102,43 +102,44 @@ def _nested_test(small: Model, large: Model, covariance: Covariance) -> tuple[fl
     if not alike or not (df := large.parameters - small.parameters):
         return np.nan, np.nan
     contained = set(a.names) <= set(b.names) and a.formula.offsets == b.formula.offsets
-    if set(a.formula.absorbed) != set(
-        b.formula.absorbed
-    ):  # only the classical test can be had of absorbed effects
-        if not (
-            contained
-            and set(a.formula.absorbed) < set(b.formula.absorbed)
-            and covariance.meat is None
-            and large.sigma > 0
-        ):
-            return np.nan, np.nan
+    if (effects := set(a.formula.absorbed)) != set(b.formula.absorbed):
+        nested = contained and effects < set(b.formula.absorbed)
+        if not nested or covariance.meat is not None or not large.sigma > 0:
+            return np.nan, np.nan  # only the classical test can be had of absorbed effects
         statistic = max(small.solution.sse - large.solution.sse, 0.0) / df / large.sigma**2
         return statistic, f_p_value(statistic, df, large.df_resid)
-    if contained:
-        picked = [
-            b.names.index(name) for name, kept in zip(a.names, small.solution.kept, strict=True) if kept
-        ]
-        if large.solution.kept[picked].all():
-            dropped = np.setdiff1d(np.flatnonzero(large.solution.kept), picked)
-            functions = np.eye(b.p)[dropped]
-            statistic, _, p_value = covariance.wald(
-                *large.solution.independent(functions, np.zeros(len(dropped))), large.sigma
-            )
-            return statistic, p_value
-    source = large.reread().source
-    if large.absorbed or any(source.find(name) is None for name in a.recipe.kinds):
+    hypotheses = (_dropped_columns(small, large) if contained else None) or _complement(small, large)
+    if hypotheses is None:
         return np.nan, np.nan
-    work = partial(_overlap, small.without_rows().reader(), small.solution, large.solution)
-    overlap = reduce_rows(large, work, operator.add, extra=a.recipe.kinds, width=2 * (a.p + b.p))
-    inside, toward = overlap[:, :-1], overlap[:, -1]
-    gain = small.solution.sse - large.solution.sse
-    if (inside**2).sum(axis=0).min(initial=1.0) < 1 - 1e-9 or abs(
-        toward @ toward - gain
-    ) > 1e-8 * small.solution.sse:
-        return np.nan, np.nan
-    rows = np.linalg.qr(inside, mode="complete")[0][:, inside.shape[1] :].T
-    statistic, _, p_value = covariance.wald(rows @ toward, rows, large.sigma)
+    statistic, _, p_value = covariance.wald(*hypotheses, large.sigma)
     return statistic, p_value
+
+
+def _dropped_columns(small: Model, large: Model) -> tuple[Array, Array] | None:
+    """That the larger model's further coefficients are 0; None if aliasing chose other columns there."""
+    names, solution = large.design.names, large.solution
+    picked = [names.index(small.design.names[j]) for j in np.flatnonzero(small.solution.kept)]
+    if not solution.kept[picked].all():
+        return None
+    dropped = np.setdiff1d(np.flatnonzero(solution.kept), picked)
+    return solution.independent(np.eye(len(names))[dropped], np.zeros(len(dropped)))
+
+
+def _complement(small: Model, large: Model) -> tuple[Array, Array] | None:
+    """The same for models that are nested under other names, as x is in poly(x, 2), found from the rows.
+    None if they are not nested."""
+    source, kinds = large.reread().source, small.design.recipe.kinds
+    if large.absorbed or any(source.find(name) is None for name in kinds):
+        return None
+    work = partial(_overlap, small.without_rows().reader(), small.solution, large.solution)
+    overlap = reduce_rows(large, work, operator.add, extra=kinds, width=2 * (small.design.p + large.design.p))
+    inside, toward = overlap[:, :-1], overlap[:, -1]
+    spanned = (inside**2).sum(axis=0).min(initial=1.0) >= 1 - 1e-9
+    gain = small.solution.sse - large.solution.sse
+    if not spanned or abs(toward @ toward - gain) > 1e-8 * small.solution.sse:
+        return None
+    rows = np.linalg.qr(inside, mode="complete")[0][:, inside.shape[1] :].T
+    return rows @ toward, rows
 
 
 def _overlap(reader: Reader, small: Solution, large: Solution, rows: Rows) -> Array:

@@ -49,9 +49,8 @@ def cross_validate(model: Model, folds: int | None, seed: int) -> dict[str, Any]
         refits.append((both @ np.append(1.0, vectors @ moves), both[:, 1:] @ (vectors @ probe)))
     if not any(probe.any() for _, probe in refits):
         return result | {"rmse": float(max(total, 0.0) / nobs) ** 0.5}
-    press, alone = reduce_rows(
-        model, partial(_held_out, pattern, refits), operator.add, positioned=True
-    ).tolist()
+    work = partial(_held_out, pattern, refits)
+    press, alone = reduce_rows(model, work, operator.add, positioned=True).tolist()
     return result | _of_others(
         press, alone, nobs, "their own fold holds all the rows behind some coefficient"
     )

@@ -40,12 +40,8 @@ def vif(model: Model) -> dict[str, Any]:
     coordinates = column_coordinates(model)
     estimated = estimated_columns(model)
     tied = np.count_nonzero(solution.null[:, np.count_nonzero(solution.null, axis=0) > 1], axis=1)
-    gvif = np.array(
-        [
-            np.inf if tied[columns].any() else inflation(model, coordinates, own) if len(own) else np.nan
-            for columns, own in zip(model.design.term_columns, estimated, strict=True)
-        ]
-    )
+    gvif = np.array([inflation(model, coordinates, own) if len(own) else np.nan for own in estimated])
+    gvif[[tied[columns].any() for columns in model.design.term_columns]] = np.inf
     df = np.array([len(own) for own in estimated], int)
     indices, shares = _decomposition(model, False)
     return {

@@ -55,13 +55,10 @@ def _variance_test(model: Model, white: bool) -> Result:
     """n R^2 of the squared residuals on the columns (Koenker 1981), or on those and their products (White 1980)."""
     sigma = model.sigma
     inverse = model.solution.inverse[:, int(model.design.formula.intercept) :]
-    pairs = (
-        list(zip(*np.triu_indices(inverse.shape[1] * white), strict=True))
-        if not white or inverse.shape[1] < 99
-        else None
-    )
-    if pairs is None or len(pairs) > _MOST_PRODUCTS:
+    crossed = inverse.shape[1] if white else 0
+    if crossed * (crossed + 1) // 2 > _MOST_PRODUCTS:
         raise Undefined(f"it would need more than {_MOST_PRODUCTS:,} columns; use breusch_pagan")
+    pairs = list(zip(*np.triu_indices(crossed), strict=True))
     inverse = inverse * model.solution.weight**0.5
 
     def columns(rows: Rows) -> list[Array]:

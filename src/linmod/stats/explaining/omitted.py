@@ -24,9 +24,8 @@ def split_slope(model: Model, coordinates: Array, column: int) -> Split:
     own = coordinates[:, column] / np.linalg.norm(coordinates[:, column])
     length = own @ coordinates[:, column]
     parts = solution.coef * (own @ coordinates) / length
-    rounding = np.abs(own @ coordinates) <= 1e-15 * np.linalg.norm(
-        coordinates, axis=0
-    )  # as in a balanced design
+    # In a balanced design the columns meet only in their rounding.
+    rounding = np.abs(own @ coordinates) <= 1e-15 * np.linalg.norm(coordinates, axis=0)
     parts[rounding] = parts[column] = 0.0
     through = {
         term_label(term): float(parts[columns].sum())

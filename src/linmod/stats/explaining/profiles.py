@@ -84,15 +84,9 @@ def partial_residuals(model: Model, effects: Sequence[Effect]) -> Excerpt:
         for k, own in enumerate(effects):
             x = rows.sample.columns[own.name]
             if own.levels:
-                boolean = design.recipe.kinds[own.name].name == "boolean"
-                labels = (
-                    x
-                    if isinstance(x, Labels)
-                    else Labels(x.astype(int), ("False", "True"))
-                    if boolean
-                    else labels_of(x)
-                )
-                x = labels.recoded(own.levels).astype(float)
+                if design.recipe.kinds[own.name].name == "boolean":
+                    x = Labels(x.astype(int), ("False", "True"))
+                x = (x if isinstance(x, Labels) else labels_of(x)).recoded(own.levels).astype(float)
             found |= {
                 f"x{k}": x,
                 f"y{k}": rows.resid + (rows.fitted(design) if alone else np.interp(x, own.x, own.estimate)),

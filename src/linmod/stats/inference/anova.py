@@ -4,6 +4,7 @@ the earlier ones (type I), those that do not contain it (II), or all, coded to s
 from collections.abc import Iterator
 from functools import cache
 from itertools import product
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -117,16 +118,18 @@ def _sum_coding(design: Design) -> Array:
     coding = np.eye(design.p)
     for column in range(design.p):
         strand, cell = design.strand_of(column)
-        if strand.contrasts:
-            coding[column, column] = 0.0
-            levels = zip(strand.factors, cell, strict=True)
-            for picks in product(
-                *([(f, k, 1), (f, 0, -1)][: 1 + (f in strand.contrasts)] for f, k in levels)
-            ):
-                found = express(
-                    strand.parts, tuple(pick[:2] for pick in picks), int(design.layout.owners[column])
-                )
-                coding[:, column] += np.prod([pick[2] for pick in picks]) * found[: design.p]
+        if not strand.contrasts:
+            continue
+        signed = [
+            {(f, k): 1, (f, 0): -1} if f in strand.contrasts else {(f, k): 1}
+            for f, k in zip(strand.factors, cell, strict=True)
+        ]
+        coding[column, column] = 0.0
+        for picks in product(*signed):
+            sign = prod(signs[pick] for signs, pick in zip(signed, picks, strict=True))
+            coding[:, column] += (
+                sign * express(strand.parts, picks, int(design.layout.owners[column]))[: design.p]
+            )
     return coding
 
 

@@ -85,9 +85,8 @@ def _value_and_gradient(node: Node, model: Model, at: Array) -> tuple[float, Arr
     gradient = np.zeros(len(at))
     with np.errstate(all="ignore"):
         value = Scope(dict(zip(names, at[used], strict=True)), 1, {}).value(node)
-        moved = Scope(
-            dict(zip(names, at[used, None] + 1j * np.diag(steps), strict=True)), len(used), {}
-        ).value(node)
+        nudged = dict(zip(names, at[used, None] + 1j * np.diag(steps), strict=True))
+        moved = Scope(nudged, len(used), {}).value(node)
         gradient[used] = np.imag(moved) / steps
     return float(value), gradient
 

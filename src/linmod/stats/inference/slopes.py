@@ -66,9 +66,8 @@ def _averaged(
             for n, value in zip(given, cell, strict=True)
         }
         work = partial(_derivatives, design, name, step, tuple(by), held)
-        keys, sums = reduce_rows(
-            model, work, Keyed.merge, extra=extra, width=2 * len(design.recipe.strands)
-        ).sorted()
+        width = 2 * len(design.recipe.strands)
+        keys, sums = reduce_rows(model, work, Keyed.merge, extra=extra, width=width).sorted()
         parts.append(sums[:, 1:] / sums[:, :1])
     if not np.isfinite(parts).all():
         raise LinmodError(f"The slope of {name!r} is infinite or undefined in some rows.")
