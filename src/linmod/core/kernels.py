@@ -54,6 +54,14 @@ def _read_last(at: int, stride: int, count: int, spare: int) -> Any:
     return load(spare)
 
 
+@inlined
+def _coming(columns: Array, j: int, start: int) -> Any:
+    """Where column j's values start two runs later; for row-major columns, its share of those rows.
+    Fetching them during the arithmetic keeps the memory busy, which `pack` alone leaves idle."""
+    at, stride = columns[j, 0], columns[j, 1]
+    return (at if stride == 8 else columns[0, 0] + 8 * RUN * j) + stride * (start + 2 * RUN)
+
+
 @compiled
 def pack(
     columns: Array, centres: Array, roots: Array, start: int, count: int, z: Array, facts: Array
@@ -105,15 +113,22 @@ def _add_to(at: int, apart: int, values: Any) -> None:
 @compiled
 def gram(columns: Array, centres: Array, roots: Array, size: int, z: Array, facts: Array, out: Array) -> None:
     """out[a, b] = parts of z[a] . z[b], in tiles of three by three on and above the diagonal."""
-    pitch, down = z.strides[0], out.strides[0]
+    pitch, down, last = z.strides[0], out.strides[0], len(columns) - 1
+    tiles = len(z) * (len(z) + 3) // 18
     for start in range(0, size, RUN):
         count = min(RUN, size - start)
         pack(columns, centres, roots, start, count, z, facts)
+        turn = 0
         for a in range(0, len(z), 3):
             for b in range(a, len(z), 3):
+                first = _coming(columns, min(turn, last), start)
+                second = _coming(columns, turn + tiles if turn + tiles <= last else min(turn, last), start)
+                turn += 1
                 left, right = address(z) + a * pitch, address(z) + b * pitch
                 s00 = s01 = s02 = s10 = s11 = s12 = s20 = s21 = s22 = splat(0.0)
                 for i in range(0, 8 * count, STEP):
+                    prefetch(first + i)
+                    prefetch(second + i)
                     b0, b1, b2 = load(right + i), load(right + pitch + i), load(right + 2 * pitch + i)
                     a0, a1, a2 = load(left + i), load(left + pitch + i), load(left + 2 * pitch + i)
                     s00, s01, s02 = madd(a0, b0, s00), madd(a0, b1, s01), madd(a0, b2, s02)
