@@ -163,6 +163,8 @@ def add_by_code(
             for i in range(0, 8 * count, STEP):
                 store(terms + k * pitch + i, load(scale + i) * load(left + i) * load(right + i))
         for i in range(0, count, LANES):
+            for j in range(len(columns)):
+                prefetch(_coming(columns, j, start) + 8 * i)
             for k in range(0, out.shape[2], LANES):
                 transpose(terms + k * pitch + 8 * i, pitch, tile, STEP)
                 for r in range(min(LANES, count - i)):
@@ -219,6 +221,9 @@ def project(
         count = min(RUN, size - start)
         pack(columns, centres, centres[:0], start, count, z, facts)
         for i in range(0, 8 * count, 4 * STEP):
+            for j in range(len(columns)):
+                for line in range(0, 4 * STEP, 64):
+                    prefetch(_coming(columns, j, start) + i + line)
             q0 = q1 = q2 = q3 = splat(0.0)
             for k in range(len(factors)):
                 s0 = s1 = s2 = s3 = splat(0.0)
