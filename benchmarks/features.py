@@ -3,7 +3,8 @@
 python benchmarks/features.py [WORD...]     only the jobs whose names have one of these words
 
 R's side needs Rscript with car, emmeans, estimatr, leaps, lmtest and sandwich. A peer is not run at
-the next size once it has taken more than half a second.
+the next size once it has taken more than half a second. Where a job starts from a finished fit, the
+last column gives the least lead with each side's fit on the clock as well.
 """
 
 import contextlib
@@ -173,6 +174,7 @@ JOBS = {
         None,
     ),
 }
+FITTING = "fit, pandas strings"  # the fit that the others start from
 FORMULAS = {
     "F": formula(5),
     "G": formula(5, " + a + b + x0:a"),
@@ -239,16 +241,24 @@ def leads(ours, *peers):
     return [peer / own for times in peers for own, peer in zip(ours, times, strict=True) if peer]
 
 
+def lead_with_the_fit(job, results):
+    if not JOBS[job][0].startswith("fit.") or job == "update":
+        return None
+    both = zip(results[job], results[FITTING], strict=True)
+    totals = [[a and b and a + b for a, b in zip(*sizes, strict=True)] for sizes in both]
+    return min(leads(*totals), default=None)
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         results = measure(
-            [job for job in JOBS if not sys.argv[1:] or any(word in job for word in sys.argv[1:])]
+            [job for job in JOBS if job == FITTING or any(word in job for word in sys.argv[1:] or [""])]
         )
     print(
         "| Job |",
         *(f"{rows:,} rows |" for rows in SIZES),
-        "Worst growth | Least lead | Over |\n|---|--:|--:|--:|--:|--:|---|",
+        "Worst growth | Least lead | Over | With the fit |\n|---|--:|--:|--:|--:|--:|---|--:|",
     )
     for job, (ours, python, r) in sorted(results.items(), key=lambda item: min(leads(*item[1]), default=1e9)):
         least = min(leads(ours, python, r), default=None)
@@ -259,4 +269,5 @@ if __name__ == "__main__":
             *(f"{shown(t)} |" for t in ours),
             f"{growth:.1f}x |",
             f"{least:.1f}x | {peer} |" if least else " | |",
+            f"{whole:.1f}x |" if (whole := lead_with_the_fit(job, results)) else " |",
         )

@@ -35,7 +35,9 @@ class Products(NamedTuple):
         for union, sums in self.tables.items():
             table = self.strands.tables[union]
             (i, j), d = table.pairs.T, np.concatenate([[0.0], steps[table.strands]])
-            tables[union] = sums + d[i] * sums[..., j] + d[j] * (sums[..., i] + d[i] * sums[..., :1])
+            if d.any():
+                sums = sums + d[i] * sums[..., j] + d[j] * (sums[..., i] + d[i] * sums[..., :1])
+            tables[union] = sums
         return Products(self.strands, centres, self.dense + (cross + cross.T), tables, self.levels)
 
     def relevel(self, origins: Sequence[Array]) -> Products:

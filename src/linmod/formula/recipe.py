@@ -70,7 +70,7 @@ class Recipe:
     @cached_property
     def work(self) -> int:
         """About how many numbers a row costs."""
-        return len(self.kinds) + len(self.strands) + 12 * len(self.shape.sparse)
+        return len(self.kinds) + len(self.strands) + 8 * len(self.shape.sparse)
 
     @cached_property
     def numbers(self) -> dict[str, int]:

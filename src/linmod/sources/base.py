@@ -128,9 +128,10 @@ class Source:
 
     def per_row(self, request: Request, work: Callable[[Batch], Piece]) -> Any:
         """A frame with the work's columns for each of this source's rows."""
+        if not self.pandas:  # the batches stay as chunks, which saves a copy
+            frames = list(self.map(request, lambda batch: table(work(batch), False)))
+            return pl.concat(frames or [table(work(empty_batch(request)), False)])
         parts = list(self.map(request, work)) or [work(empty_batch(request))]
-        if len(parts) == 1:
-            return self.row_table(parts[0])
         return self.row_table({name: joined([part[name] for part in parts]) for name in parts[0]})
 
     def row_table(self, columns: Piece) -> Any:
