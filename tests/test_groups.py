@@ -1,5 +1,7 @@
 """Each group's fit equals a single fit to its rows."""
 
+from decimal import Decimal
+
 import numpy as np
 import polars as pl
 import pytest
@@ -53,3 +55,29 @@ def test_many_groups():
     )
     wanted = rows.group_by("g").agg(slope=pl.cov("x", "y") / pl.var("x")).sort("g")["slope"]
     assert_allclose(linmod.fit_by("y ~ x", rows, "g").tidy()["estimate"][1::2], wanted, atol=1e-12)
+
+
+@pytest.mark.parametrize("rows", [10, 3000])
+@pytest.mark.parametrize(
+    ("labels", "first"),
+    [
+        (pl.Series([Decimal("10.50"), Decimal("0.10")]), "0.10"),
+        (pl.Series([2.5, 0.1], dtype=pl.Float32), "0.1"),
+        (pl.Series([10, 9], dtype=pl.Int128), "9"),
+    ],
+)
+def test_labels_of_any_numeric_type_sort_print_and_look_up(labels, first, rows):
+    x = np.arange(rows * 1.0)
+    frame = pl.DataFrame({"g": pl.concat([labels] * (rows // 2)), "x": x, "y": np.sin(x)})
+    fits = linmod.fit_by("y ~ x", frame, "g")
+    assert list(fits) == labels.to_list()[::-1]
+    assert f"\n{first} " in str(fits)
+    assert fits[next(iter(fits))].coef["x"] == pytest.approx(np.polyfit(x[1::2], np.sin(x[1::2]), 1)[0])
+    assert linmod.fit("y ~ x | g", frame).effects()["level"][0] == first
+
+
+def test_times_a_nanosecond_apart_are_different_labels(data):
+    frame = data.with_columns(moment=pl.col("firm").cast(pl.Datetime("ns")))
+    assert linmod.fit("y ~ x | moment", frame).coef["x"] == pytest.approx(
+        linmod.fit("y ~ x | firm", data).coef["x"]
+    )

@@ -1,4 +1,4 @@
-"""Numba, set up once. Only large inputs import this module."""
+"""Numba, set up once. Only large jobs import this module."""
 
 from collections.abc import Callable
 from typing import Any

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from linmod.edges.grid import Grid
 from linmod.edges.page import Bullets, Heading, Lines, Page
 from linmod.errors import counted
-from linmod.formula.values import label_of
 from linmod.sources.base import table
+from linmod.sources.columns import level_names
 from linmod.stats import coefficients, goodness
 from linmod.stats.wording import UNDEFINED, digits_for, number, p_clause, p_value, share, short
 
@@ -91,9 +91,9 @@ def subsets_page(model: Model, scores: dict[str, Any]) -> Page:
 def groups_page(fits: Fits, level: float, most: int | None) -> Page:
     """The first `most` groups, or all."""
     shown = min(most or len(fits), len(fits))
-    columns = table(fits._tidy(level, shown), False).to_dict(as_series=False)
-    labels = zip(*(columns.pop(name) for name in list(columns)[: len(fits._labels)]), strict=True)
-    groups = [", ".join(map(label_of, parts)) for parts in labels]
+    frame = table(fits._tidy(level, shown), False)
+    labels = [level_names(frame.drop_in_place(name)) for name in frame.columns[: len(fits._labels)]]
+    groups, columns = list(map(", ".join, zip(*labels, strict=True))), frame.to_dict(as_series=False)
     notes = [
         f"{group}: {note}"
         for group, note in dict.fromkeys(zip(groups, columns.pop("note"), strict=True))

@@ -38,7 +38,7 @@ def fit(
             of paths; a source from `read`; or a function that returns a fresh iterator of frames.
         weights: A column of precision weights, inversely proportional to each row's variance.
         counts: A column of frequencies: the same as repeating the rows.
-        vcov: "classical", "HC0" to "HC3", "robust" (HC3), "CR1" to "CR3", or "HAC".
+        vcov: "classical", "HC0" to "HC3", "robust" (HC3), "CR0" to "CR3", or "HAC".
         cluster: One or two columns of cluster labels. The default `vcov` is then "CR1".
         lags: The Newey-West lag, for "HAC".
     """
@@ -132,7 +132,7 @@ def read(
         encoding: Such as "cp1251".
         sheet: A workbook's sheet, by name or by number from 1.
         date_format: In `strptime` codes, such as "%d/%m/%Y".
-        missing: More spellings of a missing number, and the only ones of a missing level.
+        missing: More spellings of a missing value. With "" among them, they are the only ones of a missing level.
         text: Columns to read as text, whatever they look like.
         skip: Line numbers to leave out, counting from 1.
         totals: Whether to refuse a row that looks like totals.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from linmod.passes.grouping import Groups
 from linmod.results.fit import Fit
 from linmod.results.options import strict
 from linmod.sources.base import Source, table
-from linmod.sources.columns import column_of, take
+from linmod.sources.columns import Column, column_of, take
 from linmod.sources.index import Index
 from linmod.stats import coefficients
 from linmod.stats.groups import with_p_value
@@ -61,11 +62,9 @@ class Fits(Mapping[Any, Fit]):
 
     def _position(self, key: Any) -> int:
         parts = key if isinstance(key, tuple) else (key,)
-        return (
-            int(self._index.lookup([column_of([part], "key") for part in parts])[0])
-            if len(parts) == len(self._labels)
-            else -1
-        )
+        if len(parts) != len(self._labels):
+            return -1
+        return int(self._index.lookup(list(map(_as_stored, parts, self._labels.values())))[0])
 
     def __contains__(self, key: Any) -> bool:
         return self._position(key) >= 0
@@ -146,3 +145,12 @@ class Fits(Mapping[Any, Fit]):
 def fit_rows(recipe: Recipe, source: Source, choice: Choice) -> Fit:
     model = fitting.fit_model(recipe, source)
     return Fit(model, sandwich.covariance_of(model, choice))
+
+
+def _as_stored(label: Any, labels: pl.Series) -> Column:
+    """A label in its column's own precision, which a Python number does not have."""
+    if labels.dtype.is_float() and isinstance(label, float):
+        return pl.Series([label]).cast(labels.dtype)
+    if labels.dtype == pl.Decimal and isinstance(label, Decimal):
+        return pl.Series([str(label)])
+    return column_of([label], "key")

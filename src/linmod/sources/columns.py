@@ -240,7 +240,7 @@ def factorize(column: Column) -> tuple[Array, Column]:
         series = pl.Series(series.to_numpy() + 0.0, nan_to_null=True)  # -0.0 + 0.0 is 0.0
     elif series.dtype == pl.Null:
         series = series.cast(pl.String)
-    if len(series) < _FEW and series.dtype != pl.Datetime:
+    if series.dtype in (pl.Int128, pl.UInt128) or (len(series) < _FEW and series.dtype != pl.Datetime):
         positions: dict[Any, int] = {None: -1}
         found = [positions.setdefault(value, len(positions) - 1) for value in series.to_list()]
         return np.array(found, np.intp), pl.Series(list(positions)[1:], dtype=series.dtype)
@@ -272,7 +272,11 @@ def level_names(values: Column) -> list[str]:
     if values.dtype == pl.String:
         return values.to_list()
     if values.dtype == pl.Datetime:  # pandas has no plain dates, so midnight must match one
-        return [str(value).removesuffix(" 00:00:00") for value in values.to_list()]
+        nanos = values.to_physical().to_numpy() % (1000 if values.dtype.time_unit == "ns" else 1)  # type: ignore[attr-defined]
+        names = (str(value).removesuffix(" 00:00:00") for value in values.to_list())
+        return [
+            f"{name} + {rest:.0f} ns" if rest > 0 else name for name, rest in zip(names, nanos, strict=True)
+        ]
     return [label_of(value) for value in (values.to_numpy() if values.dtype.is_float() else values)]
 
 

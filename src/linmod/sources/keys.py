@@ -76,6 +76,8 @@ def sorting(keys: Keys) -> Array:
 def _sortable(key: Column) -> Array:
     if isinstance(key, np.ndarray):
         return key
+    if key.dtype in (pl.Decimal, pl.Int128, pl.UInt128):  # too long for NumPy
+        return np.unique(np.array(key.to_list(), object), return_inverse=True)[1]
     if key.dtype != pl.String:
         return key.to_physical().to_numpy()
     import pyarrow.compute as pc

@@ -73,5 +73,19 @@ class Lazy(Source):
     def pieces(self, kinds: Mapping[str, Kind]) -> Iterator[tuple[Piece, int]]:
         require_polars_threads()
         wanted = [pl.nth(self.names.index(self.require(name))).alias(name) for name in kinds] or [pl.nth(0)]
-        for frame in self.query.select(wanted).collect_batches(chunk_size=_LAZY_ROWS):
+        for frame in _to_the_end(self.query.select(wanted)):
             yield frame.to_dict(), frame.height
+
+
+def _to_the_end(query: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+    """After a panic, Polars' batches simply stop. So a marked row is put last, and must arrive."""
+    schema = query.collect_schema()
+    mark = max(schema, key=len) + "_"
+    last = pl.DataFrame(schema=schema).clear(1).lazy()
+    marked = pl.concat([part.with_columns(pl.lit(part is last).alias(mark)) for part in (query, last)])
+    ended = False
+    for frame in marked.collect_batches(chunk_size=_LAZY_ROWS):
+        ended = bool(frame.height and frame[mark][-1])
+        yield frame.head(frame.height - ended).drop(mark)
+    if not ended:
+        raise LinmodError("Polars stopped before the end of the lazy frame. A file behind it may be damaged.")

@@ -84,7 +84,7 @@ def _model(parser: Any) -> Any:
     group = parser.add_argument_group("the model")
     group.add_argument("--weights", metavar="COLUMN", help="precision weights")
     group.add_argument("--counts", metavar="COLUMN", help="how often each row occurred")
-    group.add_argument("--vcov", metavar="KIND", help="classical, HC0 to HC3, robust, CR1 to CR3, or HAC")
+    group.add_argument("--vcov", metavar="KIND", help="classical, HC0 to HC3, robust, CR0 to CR3, or HAC")
     group.add_argument(
         "--cluster", metavar="COLUMN", action="append", help="cluster labels; twice for two ways"
     )

@@ -35,7 +35,7 @@ class Cells:
         self.options = table.options
         self.notes: dict[str, None] = {}
         own = self.options.missing
-        self.no_level = numbers.MISSING_LEVELS if own is None else frozenset(["", *own])
+        self.no_level = frozenset(own) if own and "" in own else numbers.MISSING_LEVELS.union(own or ())
         self.no_number = numbers.MISSING | {word.lower() for word in own or ()}
         self.amounts = Amounts(self)
 
@@ -205,7 +205,7 @@ class Cells:
         if (after != before).any():
             self.note(f"Stray spaces or Unicode forms in the levels of {self.name} were evened out.")
         absent = after.is_in(list(self.no_level)) if no_level is None else numbers.is_missing(after, no_level)
-        if self.options.missing is None and "NA" in after and self._has_country_codes():
+        if {"", "NA"}.isdisjoint(self.options.missing or ()) and "NA" in after and self._has_country_codes():
             raise LinmodError(
                 f"{self.table.label}: 'NA' in the column {self.name!r} could be missing, or a code like its other values. "
                 "Say which with missing='NA' or missing='' (--missing)."

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
-from linmod.errors import import_extra, listing
+from linmod.errors import LinmodError, import_extra, listing
 from linmod.formula.values import label_of
 from linmod.sources.columns import from_arrow
 from linmod.sources.files.table import Chunk, Hint, Options, Table
@@ -33,6 +33,14 @@ class _Typed(Table):
             row += frame.height
 
 
+def _is_plain(kind: pa.DataType) -> bool:
+    """Whether Polars and Arrow read this type alike. Polars converts even the columns that are not in use."""
+    if pa.types.is_timestamp(kind):
+        return kind.tz in (None, "UTC")
+    others = pa.float32(), pa.float64(), pa.bool_(), pa.date32(), pa.string(), pa.large_string()
+    return pa.types.is_integer(kind) or kind in others
+
+
 class Parquet(_Typed):
     def __init__(self, path: str, label: str, options: Options) -> None:
         import pyarrow.parquet as pq
@@ -40,6 +48,9 @@ class Parquet(_Typed):
         super().__init__(path, label, options)
         with pq.ParquetFile(path) as file:
             self.metadata, self.names = file.metadata, file.schema_arrow.names
+            self.is_plain = all(map(_is_plain, file.schema_arrow.types)) and len({*self.names}) == len(
+                self.names
+            )
         self.size = self.metadata.num_rows
 
     def _open(self) -> Any:
@@ -48,18 +59,27 @@ class Parquet(_Typed):
         return pq.ParquetFile(self.path, metadata=self.metadata, buffer_size=2**20, pre_buffer=False)
 
     def frames(self, names: list[str]) -> Iterator[pl.DataFrame]:
-        """Polars decompresses faster, but only Arrow can read a row group in parts."""
+        """Polars decompresses faster, but only Arrow can read a row group in parts, and any schema."""
         sizes = [self.metadata.row_group(i).num_rows for i in range(self.metadata.num_row_groups)]
-        if len(sizes) > 1 and max(sizes) * len(names) <= _MOST_CELLS:
-            query = pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
-            query = query.select(pl.nth([self.names.index(name) for name in names]))
-            few = sum(sizes) // len(sizes) * len(names) < _LEAST_CELLS
-            yield from query.collect_batches(chunk_size=_LEAST_CELLS // len(names) + 1 if few else None)
+        if self.is_plain and len(sizes) > 1 and max(sizes) * len(names) <= _MOST_CELLS:
+            yield from self._by_polars(names, sizes)
             return
         rows = max(min(_ROWS, _MOST_CELLS // len(names)), 1000)
         with self._open() as file:
             for group in range(len(sizes)):
                 yield from map(from_arrow, file.iter_batches(rows, [group], names))
+
+    def _by_polars(self, names: list[str], sizes: list[int]) -> Iterator[pl.DataFrame]:
+        query = pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
+        query = query.select(pl.nth([self.names.index(name) for name in names]))
+        few, read = sum(sizes) // len(sizes) * len(names) < _LEAST_CELLS, 0
+        for frame in query.collect_batches(chunk_size=_LEAST_CELLS // len(names) + 1 if few else None):
+            read += frame.height
+            yield frame
+        if read != sum(sizes):  # after a panic, the batches simply stop
+            raise LinmodError(
+                f"{self.label} is damaged: only {read:,} of its {sum(sizes):,} rows could be read."
+            )
 
     def sample(self, name: str) -> pl.Series:
         with self._open() as file:

@@ -45,7 +45,9 @@ def choose(kind: str | None, cluster: tuple[str, ...], lags: int | None) -> Choi
             f"vcov {kind!r} does not use cluster. Choose CR1, CR2 or CR3, or leave cluster out."
         )
     if len(cluster) > (1 if kind in ("CR2", "CR3") else 2):
-        raise LinmodError(f"cluster takes one column, or two for CR1, not {listing(cluster)} for {kind}.")
+        raise LinmodError(
+            f"cluster takes one column, or two for CR0 and CR1, not {listing(cluster)} for {kind}."
+        )
     if lags is not None and kind != "HAC":
         raise LinmodError(f"lags goes with vcov 'HAC', not {kind!r}.")
     return Choice(kind, cluster, None if lags is None else require_whole("lags", lags, 0))
