@@ -154,3 +154,11 @@ def test_progress_shows_on_a_terminal_only(data, capsys, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     linmod.fit("y ~ x", lambda: data.iter_slices(50))
     assert "rows" in capsys.readouterr().err
+
+
+def test_a_report_reads_the_rows_four_times_however_many_predictors(data, tmp_path):
+    calls = []
+    fit = linmod.fit("y ~ x + z + w + k + g", lambda: calls.append(1) or iter([data]))
+    calls.clear()
+    fit.report(tmp_path / "report.html")
+    assert len(calls) == 4

@@ -7,6 +7,7 @@ import io
 import platform
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import date
 from importlib.resources import files
 from pathlib import Path
@@ -21,15 +22,15 @@ from linmod.edges import findings, summary
 from linmod.edges.explaining.explanation import CAVEAT
 from linmod.edges.explaining.sentences import sentences
 from linmod.edges.grid import plain
-from linmod.edges.plots import residuals
-from linmod.edges.plots.canvas import PANEL, panels
+from linmod.edges.plots import effects, residuals
+from linmod.edges.plots.canvas import PANEL, finished, panels
 from linmod.edges.plots.kinds import PANEL_KINDS
 from linmod.errors import LinmodError
 from linmod.formula.terms import names_in
 from linmod.stats import coefficients
 from linmod.stats.checks.run import check
 from linmod.stats.checks.verdict import refit_code
-from linmod.stats.explaining import clouds
+from linmod.stats.explaining import clouds, profiles
 from linmod.stats.levels import rare_levels
 
 if TYPE_CHECKING:
@@ -79,18 +80,22 @@ def _leading(said: list[list[str]]) -> list[str]:
 
 
 def _effect_plots(fit: Fit, terms: list[int]) -> Iterator[tuple[str, str]]:
-    model = fit._model
+    model, covariance = fit._model, fit._covariance
     names = list(names_in(node for t in terms for node in model.design.formula.terms[t]))
+    curves = []
     for name in names[: 0 if model.absorbed else _MOST_EFFECTS]:
-        alone, (ax,) = len(model.design.formula.inputs) == 1, panels(1, None, size=PANEL)
-        try:
-            figure = fit.plot("fit" if alone else "effects", term=name, ax=ax)
-        except LinmodError:  # a term is undefined where the others would be held
-            continue
-        yield (
-            _image(figure),
-            f"{name}{', with the other predictors held fixed' * (not alone)}, and its 95% interval.",
-        )
+        with suppress(LinmodError):  # a term is undefined where the others would be held
+            curves.append(profiles.effect(model, covariance, name, 0.95))
+    alone = len(model.design.formula.inputs) == 1
+    rugs = {} if alone else profiles.rug(model, [own.name for own in curves if not own.levels])
+    for own in curves:
+        (ax,) = panels(1, None, size=PANEL)
+        if alone:
+            effects.fitted_line(ax, model, covariance, own, 0.95)
+        else:
+            effects.effect(ax, model, own, rugs.get(f"x {own.name}"))
+        held = "" if alone else ", with the other predictors held fixed"
+        yield _image(finished([ax])), f"{own.name}{held}, and its 95% interval."
 
 
 def _residual_plots(fit: Fit) -> Iterator[tuple[str, str]]:
