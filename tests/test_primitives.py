@@ -39,6 +39,12 @@ def test_adding_by_code(rows, large, compensated):
     assert_allclose(found, np.eye(10)[codes].T @ (z[PAIRS].prod(axis=1) * weights).T, atol=1e-11)
 
 
+def test_a_lone_pair_is_not_taken_for_a_count(rows, large):
+    columns, centres, z, _, codes = rows
+    found = primitives.add_by_code(columns, centres, None, np.array([(1, 1)]), codes, 10, large)
+    assert_allclose(found[:, 0], z[1] ** 2 @ np.eye(10)[codes], atol=1e-11)
+
+
 def test_weighing_by_code(rows, large):
     columns, centres, z, _, codes = rows
     table = primitives.with_room(np.random.default_rng(0).normal(size=(9, len(PAIRS))))

@@ -114,7 +114,8 @@ def _add_to(at: int, apart: int, values: Any) -> None:
 def gram(columns: Array, centres: Array, roots: Array, size: int, z: Array, facts: Array, out: Array) -> None:
     """out[a, b] = parts of z[a] . z[b], in tiles of three by three on and above the diagonal."""
     pitch, down, last = z.strides[0], out.strides[0], len(columns) - 1
-    tiles = len(z) * (len(z) + 3) // 18
+    across = len(z) // 3
+    tiles = across * (across + 1) // 2  # they take turns to fetch the coming columns, two at a time
     for start in range(0, size, RUN):
         count = min(RUN, size - start)
         pack(columns, centres, roots, start, count, z, facts)

@@ -60,7 +60,7 @@ class Strands:
         for s in (0, *self.dense, *self.sparse):
             shape = [levels[f] for f in self.factors[s]]
             places[s] = np.arange(width, width + prod(shape)).reshape(shape)
-            width = width + prod(shape)
+            width += prod(shape)
         return Layout(self, tuple(places[s] for s in range(len(places))), width)
 
     @cached_property

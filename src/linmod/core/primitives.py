@@ -164,7 +164,7 @@ def add_by_code(
     Cross-products need `compensated` sums: one cell may hold every row, and a plain running sum of a repeated
     value rounds the same way each time.
     """
-    if weights is None and len(pairs) == 1:  # only counts
+    if weights is None and not len(columns):  # only counts
         return np.bincount(codes, minlength=cells)[:, None].astype(float)
     if large or len(codes) * len(pairs) > 8 * LARGE:
         from linmod.core import kernels

@@ -236,9 +236,8 @@ class Solver:
             allowed = max(allowed, 1e-11)
         weak = relative_error(self._unit(attempt), growth, 0.0, float(self.nobs), 0.0) > allowed
         undecided, refined = ~vanished, self.p in attempt.basis.refined
-        undecided[k + 1 :] &= (
-            attempt.left[k + 1 :] < 1e-6 * attempt.gross[k + 1 :]
-        )  # a constant may be spanned
+        spare = slice(k + 1, None)  # a constant, which the columns may span
+        undecided[spare] &= attempt.left[spare] < 1e-6 * attempt.gross[spare]
         if vanished[k]:
             undecided[k] = not refined and attempt.gross[k] > 0
         elif refined and attempt.gross[k] < 1e3 * attempt.left[k]:

@@ -72,9 +72,9 @@ def fit_arrays(
     The columns are called `names`, else by a frame's own names, else x0, x1, and so on.
     """
     columns = named_columns(X, names)
-    terms = (["1" if intercept else "0"] if not intercept or not columns else []) + [
-        quoted(name) for name in columns
-    ]
+    terms = [quoted(name) for name in columns]
+    if not intercept or not terms:
+        terms.insert(0, "1" if intercept else "0")
 
     def include(values: Any, name: str) -> Any:
         if values is None:

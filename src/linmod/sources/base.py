@@ -132,6 +132,8 @@ class Source:
             frames = list(self.map(request, lambda batch: table(work(batch), False)))
             return pl.concat(frames or [table(work(empty_batch(request)), False)])
         parts = list(self.map(request, work)) or [work(empty_batch(request))]
+        if len(parts) == 1:
+            return self.row_table(parts[0])
         return self.row_table({name: joined([part[name] for part in parts]) for name in parts[0]})
 
     def row_table(self, columns: Piece) -> Any:

@@ -185,9 +185,12 @@ def _series_numbers(column: pl.Series, name: str, kind: Kind) -> Array:
 
 def _floats(column: pl.Series) -> Array:
     """Filling many nulls first is several times faster than leaving that to `to_numpy`."""
-    if column.null_count() > 1000:
-        column = column.zip_with(column.is_not_null(), pl.Series([np.nan]))
-    return column.to_numpy()
+    return filled(column, np.nan) if column.null_count() > 1000 else column.to_numpy()
+
+
+def filled(column: pl.Series, value: float) -> Array:
+    """With `value` for each null. `fill_null` would need Polars' threads (see `forks`)."""
+    return column.zip_with(column.is_not_null(), pl.Series([value])).to_numpy()
 
 
 def missing(column: Column) -> Array | None:

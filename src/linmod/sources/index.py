@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from linmod.core.wide import Array
-from linmod.sources.columns import Column, factorize, integers, level_names
+from linmod.sources.columns import Column, factorize, filled, integers, level_names
 from linmod.sources.keys import Keys
 
 
@@ -23,11 +23,6 @@ def _whole(names: pl.Series) -> pl.Series:
     """Null where a name is not just how an integer is written."""
     whole = names.cast(pl.Int64, strict=False)
     return whole.set(whole.cast(pl.String).ne_missing(names), None)
-
-
-def _or_absent(whole: pl.Series) -> Array:
-    """With -1 for null."""
-    return whole.cast(pl.Int64).zip_with(whole.is_not_null(), pl.Series([-1])).to_numpy()
 
 
 class _Part:
@@ -66,10 +61,10 @@ class _Part:
             return np.where(table[at] == whole, order[at], -1)
         codes, values = factorize(column)
         if isinstance(self.values, pl.Series):
-            found = _or_absent(_names(values).cast(self._finder, strict=False).to_physical())
+            found = filled(_names(values).cast(self._finder, strict=False).to_physical().cast(pl.Int64), -1)
         else:
             parsed = _whole(_names(values))
-            found = np.where(parsed.is_null().to_numpy(), -1, self.lookup(_or_absent(parsed)))
+            found = np.where(parsed.is_null().to_numpy(), -1, self.lookup(filled(parsed, 0)))
         return np.append(found, -1).take(codes)
 
 

@@ -70,7 +70,7 @@ def words(text: object, width: int = 44, lines: int = 2) -> str:
 
 
 def frame(ax: Any, title: str, x: str, y: str) -> None:
-    ax.set_title(title, loc="left", y=1.0, fontsize=10.5, fontweight="bold")  # a given y spares a search
+    ax.set_title(title, loc="left", fontsize=10.5, fontweight="bold")
     ax.set_xlabel(words(x))
     ax.set_ylabel(words(y, 34))
     ax.spines[["top", "right"]].set_visible(False)

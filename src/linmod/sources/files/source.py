@@ -152,9 +152,9 @@ class Files(Source):
         found = [note for table in self.tables for note in table.notes]
         for name in kinds:
             for cells in self._cells(name):
-                found += list(cells.notes)[:1] + (
-                    [f"{name} is the column {cells.name!r}."] if cells.name != name else []
-                )
+                found += list(cells.notes)[:1]
+                if cells.name != name:
+                    found.append(f"{name} is the column {cells.name!r}.")
         return list({note.split(" is written like")[0]: note for note in found[::-1]}.values())[::-1]
 
 

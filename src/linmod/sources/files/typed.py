@@ -47,10 +47,9 @@ class Parquet(_Typed):
 
         super().__init__(path, label, options)
         with pq.ParquetFile(path) as file:
-            self.metadata, self.names = file.metadata, file.schema_arrow.names
-            self.is_plain = all(map(_is_plain, file.schema_arrow.types)) and len({*self.names}) == len(
-                self.names
-            )
+            self.metadata, schema = file.metadata, file.schema_arrow
+        self.names = schema.names
+        self.is_plain = all(map(_is_plain, schema.types)) and len(set(self.names)) == len(self.names)
         self.size = self.metadata.num_rows
 
     def _open(self) -> Any:

@@ -88,7 +88,8 @@ def linearity(found: Residuals) -> tuple[Verdict, Residuals]:
         added = beyond(shape.columns * found.rows["root"][:, None], found.q)
         if 0 < added.shape[1] <= found.df - 2:
             p_value, undeflated, share = _test(found, added)
-            doubts += [(share, shape)] if undeflated / shape.chance < ALARM else []
+            if undeflated / shape.chance < ALARM:
+                doubts.append((share, shape))
             trials.append(p_value := min(p_value / shape.chance, 1.0))
             merit = (p_value < 1e-3, share * shape.appeal if p_value < 1e-3 else -p_value)
             best = (merit, share, shape, added) if best is None or merit > best[0] else best

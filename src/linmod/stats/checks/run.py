@@ -42,14 +42,10 @@ def _on_residuals(found: residuals.Residuals) -> dict[str, Verdict]:
             verdict = getattr(noise, name)(rest)
         except Undefined as reason:
             verdict = Verdict("not_checked", f"Undefined: {reason}.")
-        verdicts[name] = verdict._replace(
-            evidence=verdict.evidence
-            + (
-                " This is judged as if the term that linearity names were in the model."
-                if rest is not found
-                else ""
-            )
-        )
+        if rest is not found:
+            aside = "This is judged as if the term that linearity names were in the model."
+            verdict = verdict._replace(evidence=f"{verdict.evidence} {aside}")
+        verdicts[name] = verdict
     for name in ("linearity", "independence", "equal_variance") if swamped else ():
         if verdicts[name].verdict == "problem":
             verdicts[name] = Verdict("note", f"{verdicts[name].evidence} One outlier may be the whole cause.")

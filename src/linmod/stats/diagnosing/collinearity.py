@@ -40,8 +40,12 @@ def vif(model: Model) -> dict[str, Any]:
     coordinates = column_coordinates(model)
     estimated = estimated_columns(model)
     tied = np.count_nonzero(solution.null[:, np.count_nonzero(solution.null, axis=0) > 1], axis=1)
-    gvif = np.array([inflation(model, coordinates, own) if len(own) else np.nan for own in estimated])
-    gvif[[tied[columns].any() for columns in model.design.term_columns]] = np.inf
+    gvif = np.full(len(estimated), np.nan)
+    for t, own in enumerate(estimated):
+        if tied[model.design.term_columns[t]].any():
+            gvif[t] = np.inf
+        elif len(own):
+            gvif[t] = inflation(model, coordinates, own)
     df = np.array([len(own) for own in estimated], int)
     indices, shares = _decomposition(model, False)
     return {
